@@ -40,8 +40,9 @@ def tool_calls(approvals: list[Json]) -> list[str]:
 
 
 def is_approved(answer: Json) -> bool:
-    """Only a plain yes approves: a resolved answer with no payload, with `true`, or with `{"approved": true}`."""
-    payload = answer.get("payload", True)
+    """Only a plain yes approves: `resolved` with the payload `true` or `{"approved": true}`, or with nothing else."""
+    says_no_more = answer.keys() <= {"interruptId", "status", "interrupt"}
+    payload = answer.get("payload", says_no_more)
     decision = payload.get("approved") if isinstance(payload, dict) else payload
     return answer["status"] == "resolved" and decision is True
 

@@ -20,9 +20,15 @@ class Request(BaseModel):
 
 
 class Answer(Request):
+    """AG-UI's `ResumeEntry`."""
+
+    # If it were ignored, a refusal in a misspelt or misplaced field would leave a bare `resolved`, which approves.
+    model_config = ConfigDict(extra="forbid")
+
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
     payload: Any = None
+    metadata: Json | None = None
 
 
 class Send(Request):
@@ -46,7 +52,8 @@ class Send(Request):
 
     @property
     def answers(self) -> list[Json]:
-        return [answer.model_dump(by_alias=True, exclude_none=True) for answer in self.resume or ()]
+        """As they were sent: a null payload is not an absent one."""
+        return [answer.model_dump(by_alias=True, exclude_unset=True) for answer in self.resume or ()]
 
     @property
     def digest(self) -> str:
