@@ -37,6 +37,11 @@ Parameters:
     AllowedPattern: '(arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:[\w/+=.@-]+-\w{6})?'
     ConstraintDescription: must be the complete ARN of a secret
     Description: Or the ARN of the Secrets Manager secret that holds it.
+  ModelKeyProvider:
+    Type: String
+    Default: ""
+    AllowedValues: ["", openai, anthropic, google, bedrock]
+    Description: Whose key that is, if not that of Model's provider. It is sent to no other.
   WorkerPolicyArn:
     Type: String
     Default: ""
@@ -406,6 +411,7 @@ Resources:
           RUNFEED_MODEL: !If [Bedrock, !Sub "bedrock:${BedrockModelId}", !Ref Model]
           RUNFEED_MODEL_KEY_PARAMETER: !Ref ModelKeyParameter
           RUNFEED_MODEL_KEY_SECRET: !Ref ModelKeySecret
+          RUNFEED_MODEL_KEY_PROVIDER: !Ref ModelKeyProvider
           OPENAI_BASE_URL: !Ref ModelBaseUrl
 
   SweeperFunction:

@@ -13,6 +13,8 @@ KIB = 1024
 MIB = 1024 * KIB
 OIDC_URL = r"^(https://[A-Za-z0-9.-]+|http://(127\.0\.0\.1|localhost))(:[0-9]+)?/\S*$"
 
+Provider = Literal["openai", "anthropic", "google", "bedrock"]
+
 
 def _origins(given: str | Iterable[str]) -> tuple[str, ...]:
     """Spelt as a browser sends them: in lower case, with no final slash and no default port."""
@@ -31,6 +33,7 @@ class Settings(BaseModel):
     model: str = "demo"
     model_key_parameter: str | None = None
     model_key_secret: str | None = None
+    model_key_provider: Annotated[Provider | None, BeforeValidator(lambda name: name and name.lower())] = None
     model_retries: int = Field(default=3, ge=0, le=10)
     model_silence_seconds: PositiveFloat = 120
     system_prompt: str = ""

@@ -40,7 +40,7 @@ class Bedrock(RemoteModel):
         self, name: str, *, region: str | None = None, options: Json | None = None, settings: Settings | None = None
     ) -> None:
         settings = settings or Settings.from_environment()
-        super().__init__(name, settings, ModelKey("AWS_BEARER_TOKEN_BEDROCK", settings))
+        super().__init__(name, settings, ModelKey("bedrock", settings))
         self._region = region
         self._options = options or {}
 

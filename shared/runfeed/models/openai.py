@@ -35,8 +35,10 @@ class OpenAI(RemoteModel):
         settings: Settings | None = None,
     ) -> None:
         settings = settings or Settings.from_environment()
-        super().__init__(name, settings, ModelKey("OPENAI_API_KEY", settings, api_key))
-        self._url = completions_url(base_url or os.environ.get("OPENAI_BASE_URL", "").strip() or DEFAULT_BASE_URL)
+        configured = completions_url(os.environ.get("OPENAI_BASE_URL", "").strip() or DEFAULT_BASE_URL)
+        self._url = completions_url(base_url or configured)
+        host, elsewhere = httpx.URL(self._url).host, self._url != configured
+        super().__init__(name, settings, ModelKey("openai", settings, host, api_key, elsewhere))
         self._headers = dict(headers or {})
         self._options = options or {}
 
