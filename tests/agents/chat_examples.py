@@ -13,11 +13,12 @@ from runfeed.adapters.pydantic_ai import PydanticAI
 from runfeed.adapters.strands import Strands
 from tests.agents.chat import SECRET
 
-AGENTS = {}
+AGENTS, EXAMPLES = {}, {}
 for page in "agents.md", "frameworks.md":
     for source in re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.S):
         exec(source, example := {"__name__": __name__})
-        AGENTS[re.match(r"# (\w+)\.py", source)[1]] = example["agent"]
+        name = re.match(r"# (\w+)\.py", source)[1]
+        AGENTS[name], EXAMPLES[name] = example["agent"], example
 
 
 class City(BaseModel):

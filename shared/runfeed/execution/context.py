@@ -12,7 +12,7 @@ from runfeed.execution.output import Output
 from runfeed.execution.steps import Steps
 from runfeed.reading import history
 from runfeed.rules.approvals import is_approved
-from runfeed.rules.codec import Json, dumps, loads
+from runfeed.rules.codec import Json, digest, dumps, loads
 from runfeed.rules.records import Snapshot
 
 Agent = Callable[["Context"], AsyncIterable[Any] | Awaitable[Any]]
@@ -48,6 +48,7 @@ class Context:
         self.text = text
         self.run_id = lease.run.id
         self.session_id = lease.scope.session_id
+        self.thread_id = digest(lease.scope.key.encode())
         self.user = lease.run.user or ""
         self.attempt = lease.run.attempt
         self.settings = lease.platform.settings
