@@ -129,6 +129,27 @@ bench: .venv/.dev .tools/ministack/.installed .tools/dbos/.installed .tools/dura
 	$(NPM_INSTALL) --prefix $(@D) @durable-streams/server@0.3.7
 	touch $@
 
+.PHONY: test-real-model
+LLAMA_SERVER := $(or $(shell command -v llama-server),.tools/llama/bin/llama-server)
+
+# The README's agent on a real model, served by llama.cpp. It needs 6 GB of disk. ARGS picks APIs: chat responses messages.
+test-real-model: .venv/.dev $(LLAMA_SERVER) .tools/model/smollm2.gguf
+	$(BIN)/python -m tests.real_model $(LLAMA_SERVER) .tools/model/smollm2.gguf $(ARGS)
+
+.tools/llama/bin/llama-server:
+	@command -v micromamba >/dev/null || { echo "Install llama.cpp (for llama-server) or micromamba, and put it on PATH." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/llama --override-channels --channel conda-forge 'llama.cpp=9222=cpu*'
+
+.tools/gguf/.installed: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing -p $(BIN)/python $(@D)
+	$(INSTALL) -p $(@D) gguf==0.19.0 huggingface_hub==2.9.0 numpy==2.4.6
+	touch $@
+
+.tools/model/smollm2.gguf: tests/real_model/convert.py .tools/gguf/.installed
+	mkdir -p $(@D)
+	.tools/gguf/bin/python $< $@.part
+	mv $@.part $@
+
 .PHONY: programs
 
 # Node and Chromium come from Debian where that needs no password. Elsewhere Playwright can fetch its own Chromium.
