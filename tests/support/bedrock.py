@@ -8,7 +8,7 @@ from functools import cache
 import botocore.session
 from botocore.validate import ParamValidator
 
-from tests.support.provider import Provider, require
+from tests.support.provider import Provider, require, require_encodable
 
 
 def frame(headers, payload):
@@ -54,7 +54,7 @@ def request_shape():
 def check_converse(body):
     report = ParamValidator().validate({"modelId": "test", **body}, request_shape())
     require(not report.has_errors(), report.generate_report())
-    json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
+    require_encodable(body)
     unanswered, seen = [], []
     for position, message in enumerate(body["messages"]):
         content = message["content"]

@@ -7,6 +7,8 @@
 
 A reply is a `Refusal`, or a list of: a dict (one chunk), bytes (sent as they are), a number (a pause in seconds), a
 `threading.Event` (silence until it is set), `SILENCE` (until the client leaves) and `DROP` (cut the connection).
+A reply or an item can also be a function of the request's body, which returns a reply or an item.
+
 `requests` has every body received, `rejected` the reason for each one that a real provider would refuse, `abandoned`
 the time (monotonic) at which a client left mid-reply, and `connections` counts the sockets accepted.
 """
@@ -34,6 +36,15 @@ class Refusal:
     status: int
     message: str = "refused"
     headers: dict = field(default_factory=dict)
+    body: dict | None = None
+
+
+class Invalid(ValueError):
+    """Why a request is refused. The details are arguments of `Provider.refusal`."""
+
+    def __init__(self, reason, status=400, **details):
+        super().__init__(reason)
+        self.status, self.details = status, details
 
 
 def delta(finish=None, **fields):
@@ -68,20 +79,44 @@ def last_prompt(body):
     return next(message["content"] for message in reversed(body["messages"]) if message["role"] == "user")
 
 
-def require(condition, reason):
+def resolve(reply, body):
+    """A `Refusal` or a flat list of items, with every function replaced by what it returns for this request."""
+    if callable(reply):
+        return resolve(reply(body), body)
+    if isinstance(reply, Refusal):
+        return reply
+    if not isinstance(reply, list | tuple):
+        return [reply]
+    return [item for part in reply for item in resolve(part, body)]
+
+
+def require(condition, reason, **details):
     if not condition:
-        raise ValueError(reason)
+        raise Invalid(reason, **details)
+
+
+def require_encodable(value):
+    try:
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError as error:
+        raise Invalid(f"The request body is not valid JSON: {error}") from None
+
+
+def is_blank(content):
+    if isinstance(content, list):
+        return all(part["type"] == "text" and is_blank(part["text"]) for part in content)
+    return not (content or "").strip()
 
 
 def check_chat(body):
     """Raise ValueError for a request that OpenAI, Anthropic, Mistral or a strict chat template would refuse."""
-    json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
+    require_encodable(body)
     require(body.get("tools") != [], "tools is empty")
     messages = body["messages"]
     previous, unanswered, seen = "system", [], set()
-    for message in messages[1:] if messages and messages[0]["role"] == "system" else messages:
+    for message in messages[1:] if messages and messages[0]["role"] in ("system", "developer") else messages:
         role, made = message["role"], message.get("tool_calls")
-        require(made or (message["content"] or "").strip(), f"{role} message is blank")
+        require(made or not is_blank(message.get("content")), f"{role} message is blank")
         require(made != [], "tool_calls is empty")
         if role == "tool":
             require(message["tool_call_id"] in unanswered, "a result answers no open call")
@@ -95,7 +130,7 @@ def check_chat(body):
             require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", call["function"]["name"]), "a call's name is illegal")
             arguments = json.loads(call["function"]["arguments"])
             require(isinstance(arguments, dict), "arguments are not an object")
-            json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+            require_encodable(arguments)
             seen.add(call["id"])
             unanswered.append(call["id"])
         previous = role
@@ -105,6 +140,8 @@ def check_chat(body):
 
 class Provider:
     content_type = "text/event-stream"
+    too_long = "The request is over this model's maximum context length."
+    too_long_code = None
 
     def __init__(self, respond=None):
         self._default = respond or (lambda body: says("Hello", " there."))
@@ -138,6 +175,13 @@ class Provider:
     def check(self, body):
         check_chat(body)
 
+    def admit(self, path, headers, body):
+        """Raise ValueError to refuse the request. Override this for rules that need more than the body."""
+        self.check(body)
+
+    def refusal(self, status, message, code=None, param=None, headers=None):
+        return Refusal(status, message, headers or {})
+
     def encode(self, chunk):
         return b"data: " + json.dumps(chunk).encode() + b"\n\n"
 
@@ -147,13 +191,14 @@ class Provider:
         self.headers.append(headers)
         self.requests.append(body)
         if self.window_bytes and len(raw) > self.window_bytes:
-            return Refusal(400, "The request is over this model's maximum context length.")
+            return self.refusal(400, self.too_long, self.too_long_code)
         try:
-            self.check(body)
+            self.admit(path, headers, body)
         except ValueError as error:
-            self.rejected.append(str(error))
-            return Refusal(400, str(error))
-        return self._script.popleft() if self._script else self.respond(body)
+            invalid = error if isinstance(error, Invalid) else Invalid(str(error))
+            self.rejected.append(str(invalid))
+            return self.refusal(invalid.status, str(invalid), **invalid.details)
+        return resolve(self._script.popleft() if self._script else self.respond, body)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -170,7 +215,7 @@ class Handler(BaseHTTPRequestHandler):
         reply = provider.reply_to(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])))
         try:
             if isinstance(reply, Refusal):
-                body = json.dumps({"error": {"message": reply.message}}).encode()
+                body = json.dumps(reply.body or {"error": {"message": reply.message}}).encode()
                 self.begin(reply.status, {"Content-Type": "application/json", **reply.headers})
                 self.send_chunk(body)
                 self.send_chunk(b"")
