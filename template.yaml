@@ -12,9 +12,9 @@ Parameters:
   Model:
     Type: String
     Default: demo
-    AllowedPattern: 'demo|openai:\S+'
-    ConstraintDescription: must be demo or openai:NAME; for Bedrock, give BedrockModelId
-    Description: demo or openai:NAME.
+    AllowedPattern: 'demo|(openai|openai-responses|anthropic|google):\S+'
+    ConstraintDescription: must be demo or PROVIDER:NAME; for Bedrock, give BedrockModelId
+    Description: demo, openai:NAME, openai-responses:NAME, anthropic:NAME or google:NAME.
   BedrockModelId:
     Type: String
     Default: ""

@@ -17,31 +17,33 @@ NOT_THE_AGENT = {"build", "dist", "docs", "functions", "infra", "shared", "tests
 
 
 def build_layer(folder: Path, machine: str) -> None:
-    install_runfeed(folder / "python", machine, [])
+    install_runfeed(folder / "python", machine, [], [])
 
 
 def build_worker(folder: Path, machine: str) -> None:
-    install_runfeed(folder, machine, existing("requirements.txt"))
+    # The models' libraries go into the worker alone.
+    listed = existing("shared/requirements-worker.txt")
+    install_runfeed(folder, machine, [*listed, *existing("requirements.txt")], [] if listed else ["worker"])
     add(Path("functions/worker/lambda_function.py"), folder)
     for path in sorted(Path().iterdir()):
         if path.name not in NOT_THE_AGENT and path not in sign_in_hook() and not is_left_out(path):
             add(path, folder)
 
 
-def install_runfeed(folder: Path, machine: str, more: list[Path]) -> None:
+def install_runfeed(folder: Path, machine: str, more: list[Path], extras: list[str]) -> None:
     # An app lists runfeed's dependencies beside its copy of the package. The repository has them in pyproject.toml.
     own = existing("shared/requirements.txt", "pyproject.toml")[:1]
-    install([*own, *existing("requirements-auth.txt"), *more], folder, machine)
+    install([*own, *existing("requirements-auth.txt"), *more], extras, folder, machine)
     for path in [Path("shared/runfeed"), *sign_in_hook()]:
         add(path, folder)
 
 
-def install(requirements: list[Path], folder: Path, machine: str) -> None:
+def install(requirements: list[Path], extras: list[str], folder: Path, machine: str) -> None:
     for path in requirements:
         if path.suffix == ".txt" and re.search(r"(?im)^\s*runfeed(?![\w.-])", path.read_text("utf-8-sig")):
             sys.exit(f"Remove runfeed from {path}. It is built from shared/runfeed, and is not on PyPI.")
     target = ["--target", str(folder), "--python-version", PYTHON, "--python-platform", f"{machine}-manylinux_2_34"]
-    files = [f"--requirements={path}" for path in requirements]
+    files = [f"--requirements={path}" for path in requirements] + [f"--extra={name}" for name in extras]
     # Excluded, so that not even a dependency's dependency brings in somebody else's package of that name.
     options = [
         "--quiet",

@@ -1,4 +1,4 @@
-"""Your agent. `runfeed dev --agent agent:agent` runs it, and reloads it when you save."""
+"""Your agent. `runfeed dev` runs it, and reloads it when you save."""
 
 from runfeed import ChatAgent, tool
 

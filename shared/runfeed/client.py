@@ -77,10 +77,19 @@ class Client:
     ) -> shapes.Run:
         return self._start(session, id, text=text, ifBusy=if_busy, metadata=metadata, replaces=replaces)
 
-    def answer(self, session: str, decisions: Mapping[str, bool], *, id: str | None = None) -> shapes.Run:
-        """Answers all pending approvals, by their ids, in a new run."""
+    def answer(
+        self,
+        session: str,
+        decisions: Mapping[str, bool],
+        *,
+        reasons: Mapping[str, str] | None = None,
+        id: str | None = None,
+    ) -> shapes.Run:
+        """Answers all pending approvals, by their ids, in a new run. The model is told the `reasons` for denials."""
+        said = {key: {"reason": reason} for key, reason in (reasons or {}).items()}
         resume = [
-            {"interruptId": key, "status": "resolved", "payload": {"approved": yes}} for key, yes in decisions.items()
+            {"interruptId": key, "status": "resolved", "payload": {"approved": yes, **said.get(key, {})}}
+            for key, yes in decisions.items()
         ]
         return self._start(session, id, resume=resume)
 

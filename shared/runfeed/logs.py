@@ -7,6 +7,9 @@ from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 logger = Logger(service="runfeed")
 
+# Fields that can quote a prompt. They are logged only where `runfeed dev` adds them here, for its own console.
+private_fields_shown: set[str] = set()
+
 
 def count(service: str, **counts: int) -> None:
     metrics = EphemeralMetrics(service=service, namespace=os.environ.get("POWERTOOLS_METRICS_NAMESPACE", "runfeed"))

@@ -41,7 +41,7 @@ def aws(world):
 
 @pytest.fixture
 def talk(server):
-    return Talk(server, "openai")
+    return Talk(server, "configured")
 
 
 @pytest.fixture

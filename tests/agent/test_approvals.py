@@ -40,3 +40,50 @@ def test_only_a_plain_yes_runs_a_guarded_tool(talk, provider, effects, route, fi
         talk.run = f"{talk.path}/runs/r2"
         assert (talk.end(), talk.errors()) == ("succeeded", [None if outcome == "runs" else "denied"])
     assert effects() == (["pay x 5"] if outcome == "runs" else [])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"status": "resolved", "payload": {"approved": False, "reason": "make it Thursday"}},
+        {"status": "resolved", "payload": "make it Thursday"},
+        {"status": "resolved", "reason": "make it Thursday"},
+        {"status": "cancelled", "reason": "make it Thursday"},
+        None,
+    ],
+    ids=lambda fields: str(fields or "useChat"),
+)
+def test_a_denials_reason_reaches_the_model(talk, provider, effects, fields):
+    provider.script(calls(PAY))
+    assert talk.say("go") == "interrupted"
+    if fields:
+        assert talk.say(resume=[{"interruptId": talk.session()["approvals"][0]["id"], **fields}]) == "succeeded"
+    else:
+        messages = talk.http.get(f"/v1/ai-sdk/{talk.id}/messages").json()["messages"]
+        part = messages[-1]["parts"][-1]
+        part |= {"state": "approval-responded", "approval": part["approval"] | {"approved": False}}
+        part["approval"]["reason"] = "make it Thursday"
+        talk.http.post("/v1/ai-sdk", json={"id": talk.id, "messages": messages}, follow_redirects=True)
+    assert talk.say("well?") == "succeeded"
+    told = [request["messages"][3]["content"] for request in provider.requests[1:]]
+    assert len(told) == 2 and all("did not approve" in text and "make it Thursday" in text for text in told)
+    assert effects() == []
+
+
+def test_an_approved_tool_sees_its_prompts_metadata(talk, provider, effects):
+    provider.script(*(calls(("pay", {"to": "x", "amount": amount})) for amount in (1, 2, 3)))
+    assert talk.say("go", metadata={"agent": talk.agent, "locale": "nb"}) == "interrupted"
+    for metadata in None, {}, {"locale": "sv"}:
+        talk.say(resume=talk.answers(True), metadata=metadata)
+    assert effects() == ["pay x 1nb", "pay x 2nb", "pay x 3sv"]
+
+
+def test_as_many_approvals_as_can_be_pending_can_be_answered(talk, provider, effects):
+    provider.script(calls(*(("pay", {"to": "x", "amount": amount}) for amount in range(480))))
+    assert talk.say("go") == "interrupted"
+    resume = talk.answers(*[True, False] * 240)
+    for answer in resume[1::2]:
+        answer["payload"]["reason"] = "Not this one. " * 10
+    assert talk.say(resume=resume) == "succeeded"
+    assert effects() == sorted(f"pay x {amount}" for amount in range(0, 480, 2))
+    assert talk.say("thanks") == "succeeded"

@@ -10,7 +10,7 @@ from runfeed.errors import SetupError
 from tests.agent.talk import Talk
 from tests.agents.chat import SECRET
 from tests.support import bedrock as br
-from tests.support.provider import SILENCE, Provider, calls
+from tests.support.provider import SILENCE, Provider, Refusal, calls
 from tests.support.servers import DevServer
 from tests.support.waiting import until
 
@@ -158,3 +158,61 @@ def test_a_strands_agent_is_never_used_twice(server, aws):
         Strands(object.__new__(strands.Agent))
     assert (Talk(server, "twice").say("go"), len(aws.requests)) == ("agent_error", 1)
     assert "must build a new agent" in server.log()
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_stream_that_just_ends_is_cut_off(server, aws, framework):
+    talk = Talk(server, framework)
+    aws.script([br.event("messageStart", role="assistant"), br.block(0, text="The dose is 1")])
+    assert (talk.say("go"), talk.texts()) == ("model_cut_off", ["The dose is 1"])
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("how", ["model_filtered", "model_refused"])
+def test_a_prompt_that_is_filtered_fails_only_its_own_turn(server, aws, framework, how):
+    talk, usual = Talk(server, framework), aws.respond
+    stopped = br.answer(br.block(0, text="Blocked."), reason="guardrail_intervened")
+    refusal = stopped if how == "model_filtered" else Refusal(400, "No to TURNIP.")
+    aws.respond = lambda body: refusal if "TURNIP" in json.dumps(body) else usual(body)
+    assert [talk.say(text) for text in ("first", "TURNIP", "hello")] == ["succeeded", how, "succeeded"]
+    asked = len(aws.requests)
+    assert (talk.say("again"), len(aws.requests)) == ("succeeded", asked + 1)
+    assert spoken(aws.requests[-1])[::2] == ["first", "hello", "again"]
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_an_overflow_in_new_words_is_survived_after_a_tool_has_run(server, aws, framework):
+    talk, usual = Talk(server, framework), aws.respond
+
+    def respond(body):
+        if len(json.dumps(body)) > 20_000:
+            return Refusal(400, "exceeded model token limit: 8192")
+        return uses(("weather", {"city": "x" * 3000})) if spoken(body)[-1] == "go" == last_text(body) else usual(body)
+
+    def last_text(body):
+        return body["messages"][-1]["content"][0].get("text")
+
+    aws.respond = respond
+    assert [talk.say(text) for text in ("a" * 7500, "b" * 7500, "go", "c" * 7500, "hi")] == ["succeeded"] * 5
+    assert talk.results() == [(None, f"Rain in {'x' * 3000}")]
+    assert spoken(aws.requests[-1])[-3:] == ["c" * 7500, "Hello there.", "hi"]
+
+
+def test_a_signature_stays_behind_when_pydantic_ais_model_changes(server, aws):
+    talk = Talk(server, "claude")
+    thought = [br.block(0, reasoningContent={"text": "Hm"}), br.block(0, reasoningContent={"signature": "SIGNED"})]
+    aws.script(br.answer(*thought, *br.use(1, "t", "weather", '{"city": "Oslo"}'), reason="tool_use"))
+    assert [talk.say("go"), talk.say("more")] == ["succeeded"] * 2
+    talk.agent = "other model"
+    assert talk.say("and now") == "succeeded"
+    assert ["SIGNED" in json.dumps(request) for request in aws.requests] == [False, True, True, False]
+
+
+def test_pydantic_ai_is_told_a_denials_reason(server, aws):
+    talk = Talk(server, "with_pydantic_ai")
+    aws.script(uses(("book", {"city": "Oslo"})))
+    assert talk.say("go") == "interrupted"
+    resume = talk.answers(False)
+    resume[0]["payload"]["reason"] = "make it Thursday"
+    assert talk.say(resume=resume) == "succeeded"
+    assert "make it Thursday" in json.dumps(aws.requests[-1])

@@ -10,7 +10,8 @@ from runfeed.models.openai import OpenAI
 from runfeed.settings import Settings
 from tests.agent.test_providers import ask, failure
 from tests.support.bedrock import BedrockProvider
-from tests.support.provider import Provider
+from tests.support.provider import KEY, Provider
+from tests.support.vendors import VENDORS
 
 
 @pytest.fixture
@@ -52,3 +53,16 @@ def test_another_vendors_key_is_not_sent_unless_the_operator_says_so(stored, mon
         assert (error.code, server.requests) == ("model_auth", []) and "anthropic" in error.message
         ask(OpenAI("test", settings=stored("sk-ant-x", model="openai:test", model_key_provider="openai")))
         assert server.headers[0]["Authorization"] == "Bearer sk-ant-x"
+
+
+@pytest.mark.parametrize("name", ["responses", "anthropic", "google"])
+def test_a_vendor_gets_the_stored_key_only_if_it_is_its_own(stored, monkeypatch, name):
+    with VENDORS[name]() as vendor:
+        for variable, value in vendor.env.items():
+            monkeypatch.setenv(variable, value)
+        other = "openai:test" if name != "responses" else "anthropic:test"
+        ask(load_model(vendor.spec, stored("its-own", model=vendor.spec)))
+        ask(load_model(vendor.spec, stored("anothers", model=other)))
+        assert [vendor.key_sent(number).split()[-1] for number in (0, 1)] == ["its-own", KEY]
+        left_behind = stored("sk-proj-x" if name != "responses" else "AIzaX", model=vendor.spec)
+        assert (failure(load_model(vendor.spec, left_behind)).code, len(vendor.requests)) == ("model_auth", 2)

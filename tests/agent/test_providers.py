@@ -13,8 +13,8 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from runfeed.errors import AgentError, SetupError
-from runfeed.models import load_model
-from runfeed.models.base import CallDelta, Message, Reasoning, Request, Text
+from runfeed.models import load_model, retries
+from runfeed.models.base import Call, CallDelta, Message, Reasoning, Request, Text
 from runfeed.models.bedrock import Bedrock
 from runfeed.models.openai import OpenAI
 from runfeed.models.sse import event_data
@@ -49,12 +49,12 @@ def bedrock(name="test.model-v1:0", **settings):
     return Bedrock(name, settings=Settings(**{"model_retries": 0, **settings}))
 
 
-async def gather(model):
-    return [piece async for piece in model.stream(REQUEST)]
+async def gather(model, request=REQUEST):
+    return [piece async for piece in retries.answer(model, request, model._settings.model_retries)]
 
 
-def ask(model):
-    return asyncio.run(gather(model))
+def ask(model, request=REQUEST):
+    return asyncio.run(gather(model, request))
 
 
 def failure(model):
@@ -287,8 +287,10 @@ def test_bedrock_frames_split_anywhere(aws):
     pieces = ask(bedrock())
     assert (text(pieces), text(pieces, Reasoning)) == ("é😀", "Hm")
     assert made_calls(pieces) == [("f", {"n": 1}), ("now", {})]
-    signed = {"reasoningText": {"text": "Hm", "signature": "sig"}}
-    assert pieces[-1].echo == {"reasoning": [signed, {"redactedContent": "QUJD"}]}
+    calls = (Call("t1", "f", "{}", "1"), Call("t2", "now", "{}", "2"))
+    ask(bedrock(), Request("", [*REQUEST.messages, Message("assistant", "é😀", calls, pieces[-1].echo)]))
+    sent = [part.get("reasoningContent") for part in aws.requests[1]["messages"][1]["content"][:2]]
+    assert sent == [{"reasoningText": {"text": "Hm", "signature": "sig"}}, {"redactedContent": "QUJD"}]
     assert pieces[-1].usage == {"inputTokens": 10, "outputTokens": 5}
 
 
@@ -303,7 +305,7 @@ def test_bedrock_is_called_as_boto3_calls_it(aws):
     assert ours.split(",")[0].split("/")[2:] == theirs.split(",")[0].split("/")[2:]
 
     sent = {name: aws.headers[0][name] for name in ours.split("SignedHeaders=")[1].split(",")[0].split(";")}
-    body = json.dumps(aws.requests[0], separators=(",", ":")).encode()
+    body = json.dumps(aws.requests[0]).encode()
     request = AWSRequest("POST", aws.origin + aws.paths[0], sent, body)
     request.context["timestamp"] = sent["x-amz-date"]
     signer = SigV4Auth(Credentials("dummy", "dummy"), "bedrock", "us-east-1")

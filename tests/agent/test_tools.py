@@ -78,7 +78,7 @@ def test_the_demo_models_words(prompt, name, arguments):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [("{", "JSON"), ("[]", "JSON"), ("", "seconds"), ('{"seconds":"x"}', "seconds"), ('{"seconds":1,"b":2}', "b")],
+    [("{", "JSON"), ("[1]", "JSON"), ("", "seconds"), ('{"seconds":"x"}', "seconds"), ('{"seconds":1,"b":2}', "b")],
 )
 def test_bad_arguments_name_the_cause(arguments, cause):
     with pytest.raises(ToolError, match=cause):

@@ -6,14 +6,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runfeed.agents.budget import fit, size
-from runfeed.agents.text import clip
+from runfeed.adapters.strands import native
+from runfeed.agents.budget import size
+from runfeed.agents.fallback import Candidates
 from runfeed.agents.transcript import transcript
-from runfeed.models import bedrock, openai
-from runfeed.models.base import Request
+from runfeed.agents.window import Conversation, Window
+from runfeed.errors import AgentError
+from runfeed.models import openai
+from runfeed.models.text import clip
 from tests.support.bedrock import check_converse
 from tests.support.provider import check_chat
 
+ANY_TOOL = {"toolSpec": {"name": "f", "inputSchema": {"json": {}}}}
 texts = st.sampled_from(["", " \n", "hi", "\ud83d", "a\ude00", "\x00\u2028", "😀" * 400, "x" * 5000])
 ids = st.sampled_from(["a", "b", "", "c d", "\ud83d"])
 arguments = st.sampled_from(["", "{}", '{"a":', "[1]", '{"a":NaN}', '{"a":"\\ud83d"}', '{"a":1e999}', "[" * 5000])
@@ -41,7 +45,12 @@ def as_chat(sent):
 
 
 def user(text):
-    return {"role": "user", "content": text}
+    return {"id": text[:20], "role": "user", "content": text}
+
+
+def fit(stored, budget):
+    conversation = Conversation(stored, "m", "", budget)
+    return conversation.messages(conversation.trimmed(Window()))
 
 
 def call(id):
@@ -55,11 +64,17 @@ def result(id, text):
 @settings(max_examples=250, derandomize=True, deadline=None, database=None)
 @given(st.lists(messages, max_size=12), st.integers(-100, 12_000))
 def test_any_history_is_accepted_and_fits(history, budget):
-    sent = fit(transcript([user("first"), *history, user("the prompt")], "m"), budget)
-    check_chat(as_chat(sent))
-    check_converse(bedrock.wire_request(Request("", sent)))
-    assert sent[-1].text == "the prompt"
-    assert size(sent) <= budget or len(sent) == 1
+    history = [{**message, "id": f"m{number}"} for number, message in enumerate(history)]
+    conversation = Conversation([user("first"), *history, user("the prompt")], "m", "", budget)
+    candidates, more = Candidates(conversation, Window()), True
+    while more:
+        sent = candidates.messages
+        check_chat(as_chat(sent))
+        check_converse({"messages": list(native(sent)), "toolConfig": {"tools": [ANY_TOOL]}})
+        assert sent[-1].text == "the prompt"
+        assert size(sent) <= budget or len(sent) == 1
+        more = candidates.advance(AgentError("model_refused", ""))
+    assert len(sent) == 1
 
 
 @pytest.mark.parametrize(
@@ -93,7 +108,7 @@ def test_signatures_go_back_only_to_their_model():
 
 def test_a_huge_turn_is_shortened_and_does_not_push_out_the_rest():
     stored = [user("early"), {"role": "assistant", "content": "ok"}, user("x" * 10**6), user("y" * 2000)]
-    sent = fit(transcript(stored, "m"), 6000)
+    sent = fit(stored, 6000)
     assert (sent[0].text, sent[-1].text) == ("early", "y" * 2000)
     assert "bytes left out" in sent[2].text
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from functools import cache
 from pathlib import Path
 
 from pydantic import FilePath
@@ -25,7 +26,7 @@ def add(a: int, b: int):
 
 @tool(approval=True)
 def pay(to: str, amount: int):
-    effect(f"pay {to} {amount}")
+    effect(f"pay {to} {amount}{current_context().metadata.get('locale', '')}")
     return f"paid {to} {amount}"
 
 
@@ -81,13 +82,29 @@ def remove(path: FilePath):
 
 
 TOOLS = [add, pay, meet, fail, late, big, block, lookup, touch, remove]
-AGENTS = {
-    "openai": ChatAgent(tools=TOOLS, system=lambda ctx: f"Session {ctx.session_id}", max_steps=4),
-    "bedrock": ChatAgent(tools=TOOLS, model="bedrock:test.model-v1:0", system="Be brief."),
-    "bedrock without tools": ChatAgent(model="bedrock:test.model-v1:0"),
-}
+
+
+@cache
+def agent_named(name):
+    """Made on first use, since a vendor's library takes a second to import."""
+    match name:
+        case "configured":
+            return ChatAgent(tools=TOOLS, system=lambda ctx: f"Session {ctx.session_id}", max_steps=4)
+        case "other prompt":
+            return ChatAgent(tools=TOOLS[:2], system="Another deploy.")
+        case "small budget":
+            return ChatAgent(tools=TOOLS, context_tokens=700)
+        case "bedrock":
+            return ChatAgent(tools=TOOLS, model="bedrock:test.model-v1:0", system="Be brief.")
+        case "bedrock without tools":
+            return ChatAgent(model="bedrock:test.model-v1:0")
+        case "model object":
+            from pydantic_ai.models import infer_model
+
+            spec = os.environ["RUNFEED_MODEL"].replace("openai:", "openai-chat:")
+            return ChatAgent(tools=TOOLS, model=infer_model(spec))
 
 
 @resumable
 async def agent(ctx):
-    await AGENTS[ctx.metadata["agent"]](ctx)
+    await agent_named(ctx.metadata["agent"])(ctx)

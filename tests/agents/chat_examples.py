@@ -51,6 +51,10 @@ AGENTS["external"] = PydanticAI(
 )
 AGENTS["structured"] = PydanticAI(pydantic_ai.Agent("bedrock:us.amazon.nova-pro-v1:0", output_type=City))
 AGENTS["failing"] = Strands(lambda ctx: strands.Agent(model="us.amazon.nova-pro-v1:0", tools=[fail]))
+AGENTS["other model"] = PydanticAI(
+    EXAMPLES["with_pydantic_ai"]["helper"], model="bedrock:us.anthropic.claude-haiku-4-5"
+)
+AGENTS["claude"] = PydanticAI(EXAMPLES["with_pydantic_ai"]["helper"], model="bedrock:us.anthropic.claude-sonnet-4-5")
 AGENTS["retrying"] = Strands(
     lambda ctx: strands.Agent(model="test", retry_strategy=strands.ModelRetryStrategy(initial_delay=0))
 )

@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from infra.package import size as package_size
 from tests.infra.tools import attempt, run, tool
 from tests.support.servers import ROOT
 
@@ -23,6 +24,11 @@ def test_the_repository_builds_for_arm64_with_the_python_at_hand(tmp_path):
         assert (package / "runfeed/web/index.html").exists()
         assert (package / "boto3").exists()
         assert not (package / "moto").exists()
+    worker, layer = tmp_path / "WorkerFunction", tmp_path / "RunfeedLayer/python"
+    for library in "pydantic_ai", "openai":
+        assert (worker / library).exists() and not (layer / library).exists()
+    assert package_size(worker) <= (250 - 90) * 1024 * 1024
+    print("worker MB:", package_size(worker) >> 20)
     assert (tmp_path / "StreamFunction/run.sh").stat().st_mode & 0o111 == 0o111
 
 
@@ -31,6 +37,7 @@ def app(tmp_path):
     """With no dependencies of runfeed's, which keeps its builds quick."""
     run(sys.executable, "-m", "runfeed", "init", tmp_path)
     (tmp_path / "shared/requirements.txt").write_text("")
+    (tmp_path / "shared/requirements-worker.txt").write_text("")
     (tmp_path / ".tools").symlink_to(ROOT / ".tools")
     return tmp_path
 

@@ -1,13 +1,16 @@
 """`runfeed init`, from the checkout and from installs outside it."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.agent.talk import Talk
 from tests.infra.tools import attempt, run
-from tests.support.servers import ROOT
+from tests.support.provider import Provider, Refusal
+from tests.support.servers import ROOT, DevServer
 
 UV = Path(sys.executable).with_name("uv")
 INIT = (sys.executable, "-m", "runfeed", "init")
@@ -57,6 +60,27 @@ def test_an_install_writes_the_same_app_and_its_test_passes(source, checkout, tm
     run(*INIT, "editable", cwd=tmp_path, env={"PYTHONPATH": str(checkout / "shared")})
     assert contents(tmp_path / "installed") == contents(tmp_path / "editable")
     assert "1 passed" in run(tmp_path / "env/bin/pytest", cwd=tmp_path / "installed")
+
+
+def test_the_documented_git_install_works_on_the_pip_that_python_ships(checkout, tmp_path):
+    documented = re.search(r'pip install "(.*git\+.*)"', (ROOT / "docs/deploy.md").read_text())[1]
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    requirement = documented.replace("/path/to/runfeed", str(checkout))
+    assert "Successfully installed runfeed" in run(tmp_path / "env/bin/pip", "install", "--no-deps", requirement)
+
+
+def test_dev_in_an_app_runs_its_agent_with_its_dotenv(app):
+    lines = ["\ufeffRUNFEED_MODEL=openai:test", "export OPENAI_API_KEY='from-the-file'"]
+    with Provider() as provider:
+        lines += ["RUNFEED_SYSTEM_PROMPT=Lost", f'OPENAI_BASE_URL="{provider.url}"  # local']
+        (app / ".env").write_bytes("\r\n".join(lines).encode())
+        provider.script(Refusal(400, "No such thing as from-the-file here"))
+        with DevServer(env={"PYTHON_DOTENV_DISABLED": "", "RUNFEED_SYSTEM_PROMPT": "Set"}, cwd=app) as server:
+            assert Talk(server, None).say("hi") == "model_refused"
+            assert "No such thing as [key] here" in server.log()
+    assert provider.headers[0]["Authorization"] == "Bearer from-the-file"
+    assert provider.requests[0]["messages"][0]["content"] == "Set"
+    assert [tool["function"]["name"] for tool in provider.requests[0]["tools"]] == ["count_words"]
 
 
 def test_the_apps_template_is_the_repositorys_with_its_own_agent(app):

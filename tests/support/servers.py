@@ -22,12 +22,13 @@ OFFLINE = {
     "AWS_SECRET_ACCESS_KEY": "dummy",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "PYTHON_DOTENV_DISABLED": "1",
     "SAM_CLI_TELEMETRY": "0",
 }
 
 
 def clean_environment():
-    ambient = ("AWS_", "RUNFEED_", "OPENAI_", "POWERTOOLS_")
+    ambient = ("AWS_", "RUNFEED_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "POWERTOOLS_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ambient)} | OFFLINE
 
 

@@ -1,7 +1,7 @@
 """Runs a Strands agent. Needs the extra `runfeed[strands]`."""
 
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -9,15 +9,23 @@ from pydantic import ValidationError
 from strands import Agent
 from strands.handlers.callback_handler import PrintingCallbackHandler, null_callback_handler
 from strands.hooks import AfterToolCallEvent
+from strands.types.exceptions import ContextWindowOverflowException
 
 from runfeed.adapters.turn import Turn
-from runfeed.agents.reply import CUT_SHORT, TOOL_FAILED
+from runfeed.agents.results import TOOL_FAILED
 from runfeed.errors import AgentError, SetupError, ToolError
 from runfeed.execution.context import Context
 from runfeed.logs import logger
-from runfeed.models.base import CallDelta, Finish, Reasoning, Text, cut_off
-from runfeed.models.bedrock import REASONS, wire_messages
+from runfeed.models import failures
+from runfeed.models.base import CallDelta, ContextOverflow, Finish, Message, Reasoning, Source, Text
 from runfeed.rules.codec import Json
+
+USAGE = {
+    "inputTokens": "inputTokens",
+    "outputTokens": "outputTokens",
+    "cacheReadInputTokens": "cachedInputTokens",
+    "cacheWriteInputTokens": "cacheWriteInputTokens",
+}
 
 
 class Strands:
@@ -29,51 +37,88 @@ class Strands:
         self._build = build
 
     async def __call__(self, ctx: Context) -> None:
-        turn = Turn(ctx, "strands")
-        conversation: Any = list(wire_messages(await turn.conversation()))
+        turn = await Turn.begin(ctx, "strands")
         agent = self._build(ctx)
         if getattr(agent, "_runfeed_used", False):
             raise SetupError("Strands: the function must build a new agent for each run")
         vars(agent)["_runfeed_used"] = True
-        agent.messages.extend(conversation[:-1])
         if isinstance(agent.callback_handler, PrintingCallbackHandler):
             # It would print every answer into the worker's log.
             agent.callback_handler = null_callback_handler
         agent.hooks.add_callback(AfterToolCallEvent, lambda event: after_tool(turn, event))
-        model = dict(agent.model.get_config() or {}).get("model_id")
-        stream: Any = agent.stream_async(conversation[-1]["content"], cancel_signal=ctx.stopping)
-        async with aclosing(stream) as events:
-            while await ctx.step("model", relay_answer, turn, events, model):
-                await ctx.step("tools", relay_results, turn, events)
+        model, own_messages = dict(agent.model.get_config() or {}).get("model_id"), list(agent.messages)
+
+        async def run(conversation: list[Message]) -> None:
+            history: list[Any] = list(native(conversation))
+            prompt = history.pop()["content"] if conversation[-1].role == "user" else None
+            agent.messages[:] = [*own_messages, *history]
+            stream: Any = agent.stream_async(prompt, cancel_signal=ctx.stopping)
+            async with aclosing(stream) as events:
+                while await ctx.step("model", relay_answer, turn, events, model):
+                    await ctx.step("tools", relay_results, turn, events)
+
+        await turn.drive(run)
+
+
+def native(conversation: Sequence[Message]) -> Iterator[Json]:
+    for message in conversation:
+        text = [{"text": message.text}] if message.text else []
+        uses = [
+            {"toolUse": {"toolUseId": call.id, "name": call.name, "input": json.loads(call.arguments)}}
+            for call in message.calls
+        ]
+        yield {"role": message.role, "content": [*text, *uses]}
+        if message.calls:
+            # Only some models take `status`. A failed call's text begins with "Error:" for all of them.
+            results = [{"toolResult": {"toolUseId": c.id, "content": [{"text": c.result}]}} for c in message.calls]
+            yield {"role": "user", "content": results}
 
 
 async def relay_answer(turn: Turn, events: AsyncIterator[Json], model: str | None) -> bool:
     """Relay events until the model has called tools (True) or the agent is done."""
-    reply, usage, reason = turn.begin_reply(), {}, ""
+    try:
+        return await relay_events(turn, events, model)
+    except AgentError:
+        raise
+    except Exception as error:
+        if failure := failures.refusal_behind(error):
+            raise failure from None
+        if any(isinstance(cause, ContextWindowOverflowException) for cause in failures.causes(error)):
+            raise ContextOverflow from None
+        raise
+
+
+async def relay_events(turn: Turn, events: AsyncIterator[Json], model: str | None) -> bool:
+    reply, usage, reason = turn.begin_reply(), {}, None
     async for event in events:
         match event:
             case {"data": str(text)}:
                 reply.take(Text(text))
             case {"reasoningText": str(text)}:
                 reply.take(Reasoning(text))
+            case {"citation": dict(cited)}:
+                reply.take(Source(cited.get("location", {}).get("web", {}).get("url", ""), cited.get("title", "")))
             case {"event": {"metadata": {"usage": counts}}}:
-                usage = {name: counts.get(name, 0) for name in ("inputTokens", "outputTokens")}
+                usage = {ours: counts[theirs] for theirs, ours in USAGE.items() if counts.get(theirs)}
             case {"event": {"messageStop": {"stopReason": reason}}}:
                 pass
             case {"message": {"role": "assistant", "content": blocks}}:
+                if reason is None:
+                    # Strands takes a stream that just ends for a whole one.
+                    raise failures.cut_off()
                 uses = [block["toolUse"] for block in blocks if "toolUse" in block]
                 for number, use in enumerate(uses):
                     reply.take(CallDelta(number, use["name"], json.dumps(use["input"])))
                 ids = {number: {"id": use["toolUseId"]} for number, use in enumerate(uses)}
-                turn.end_reply(reply, Finish(REASONS.get(reason, "complete"), usage, {}, ids), model)
+                turn.end_reply(reply, Finish(failures.finish_reason(reason), usage, {}, ids), model)
                 if uses:
                     return True
-                reply, usage = turn.begin_reply(), {}
+                reply, usage, reason = turn.begin_reply(), {}, None
             case {"event": {"messageStart": _}} if reply.begun:
                 # Strands is asking again, as it does when throttled, and would repeat what has been streamed.
-                raise cut_off()
-            case {"force_stop": True} if REASONS.get(reason) == "length":
-                raise AgentError(*CUT_SHORT["length"])
+                raise failures.cut_off()
+            case {"force_stop": True} if reason and failures.finish_reason(reason) == "length":
+                turn.end_reply(reply, Finish("length", usage), model)
             case {"result": result}:
                 refuse_interrupts(result)
     return False

@@ -9,18 +9,23 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
-from runfeed.agents.budget import TOKEN_BYTES, fit, recent_history, size
+from runfeed.agents.budget import TOKEN_BYTES, size
+from runfeed.agents.fallback import Candidates
+from runfeed.agents.recall import recall
 from runfeed.agents.reply import Reply
-from runfeed.agents.text import clip, weight
 from runfeed.agents.toolbox import Toolbox
-from runfeed.agents.transcript import text_of, transcript
+from runfeed.agents.transcript import text_of
+from runfeed.agents.window import Conversation, Window
 from runfeed.errors import AgentError, SetupError
-from runfeed.models import load_model
-from runfeed.models.base import ContextOverflow, Model, Request
+from runfeed.models import as_model, identity_of, retries
+from runfeed.models.base import Model, Request
+from runfeed.models.text import clip, weight
 from runfeed.rules.codec import Json
 from runfeed.settings import Settings
 
 if TYPE_CHECKING:
+    from pydantic_ai.models import Model as PydanticModel
+
     from runfeed.execution.context import Context
 
 
@@ -33,7 +38,7 @@ class ChatAgent:
         self,
         *,
         tools: Iterable[Callable[..., Any]] = (),
-        model: str | Model | None = None,
+        model: "str | Model | PydanticModel | None" = None,
         system: "str | Callable[[Context], str | Awaitable[str]] | None" = None,
         max_steps: int = 20,
         tool_timeout: float = 60,
@@ -42,62 +47,69 @@ class ChatAgent:
     ) -> None:
         if min(max_steps, tool_timeout, result_tokens, 1 if context_tokens is None else context_tokens) <= 0:
             raise SetupError("ChatAgent: max_steps, tool_timeout, context_tokens and result_tokens must be positive")
-        self._model = model
+        settings = Settings.from_environment()
+        self._model = model if model is None or isinstance(model, str) else as_model(model, settings)
         self._system = system
         self._max_steps = max_steps
         self._context_tokens = context_tokens
         self._result_bytes = result_tokens * TOKEN_BYTES
         self._toolbox = Toolbox(tools, tool_timeout, self._result_bytes)
         # A misspelt model is reported when the agent is imported, and not at the first prompt.
-        self._model_for(Settings.from_environment())
+        as_model(self._model or settings.model, settings)
 
     async def __call__(self, ctx: "Context") -> None:
-        budget = (self._context_tokens or ctx.settings.context_tokens) * TOKEN_BYTES
-        messages = [self._as_first_sent(message) for message in await recent_history(ctx, budget)]
+        history, window = await recall(ctx, self._budget(ctx))
+        messages = [self._as_first_sent(message) for message in history]
         messages += await self._toolbox.answer_approvals(ctx, messages)
         if ctx.text.strip() or not ctx.resume:
-            messages.append({"role": "user", "content": ctx.text})
+            messages.append({"id": ctx.run_id, "role": "user", "content": ctx.text})
         for _ in range(self._max_steps):
-            reply = await ctx.step("model", self._ask, ctx, messages, budget, idempotent=True)
-            budget = reply["budget"]
+            reply = await ctx.step("model", self._ask, ctx, messages, window, idempotent=True)
             if reply["usage"]:
                 ctx.add_usage(reply["usage"])
             if reply["error"]:
                 raise AgentError(*reply["error"])
             if (message := reply["message"]) is None:
                 return
-            ctx.keep(message["id"], message["private"])
+            window = Window.model_validate(message["private"].get("modelWindow", {}))
             results = await self._toolbox.answer(ctx, message["toolCalls"])
             if len(results) < len(message["toolCalls"]):
                 return
             messages += [message, *results]
         raise AgentError("step_limit", f"The agent was still calling tools after {self._max_steps} steps.")
 
-    async def _ask(self, ctx: "Context", stored: Sequence[Json], budget: int) -> Json:
-        model = self._model_for(ctx.settings)
-        system = await self._system_for(ctx)
-        fixed = weight(system) + sum(len(str(spec)) for spec in self._toolbox.specs)
-        conversation = transcript(stored, model.name)
-        messages = fit(conversation, budget - fixed)
-        reply = Reply(ctx, model.name)
+    async def _ask(self, ctx: "Context", stored: Sequence[Json], window: Window) -> Json:
+        """The step's result. A failure is part of it, so that a later attempt reports the same one."""
+        model = as_model(self._model or ctx.settings.model, ctx.settings)
+        system, tools, budget = await self._system_for(ctx), self._toolbox.specs, self._budget(ctx)
+        preamble = f"{system}{tools}"
+        # However large the system prompt and the tools are, the conversation has half of the budget.
+        room = max(budget - weight(preamble), budget // 2)
+        candidates = Candidates(Conversation(stored, identity_of(model), preamble, room), window)
+        usage: Json = {}
         while True:
-            try:
-                async with aclosing(model.stream(Request(system, messages, self._toolbox.specs))) as pieces:
-                    async for piece in pieces:
-                        reply.take(piece)
-                return {**reply.close(), "budget": budget}
-            except AgentError as error:
-                # The budget is an estimate, and the model's window may be smaller. Without this the session would
-                # fail on every turn from here on.
-                half = size(messages) // 2
-                shorter = fit(conversation, half)
-                if reply.begun or not isinstance(error, ContextOverflow) or size(shorter) >= size(messages):
-                    return {**reply.close(error), "budget": budget}
-                messages, budget = shorter, fixed + half
+            hold = candidates.follows_filtered_turn
+            reply = Reply(ctx, identity_of(model), candidates.window, candidates.digest, hold)
+            request = Request(system, candidates.messages, tools)
+            error = await _relay(model, request, reply, ctx.settings.model_retries if candidates.is_first else 0)
+            usage |= {name: usage.get(name, 0) + count for name, count in reply.finish.usage.items()}
+            if error is None or reply.begun or not candidates.advance(error):
+                break
+            reply.abandon()
+        if error and error.code == "context_overflow" and weight(preamble) > size(request.messages):
+            tokens = weight(preamble) // TOKEN_BYTES
+            cause = f"The agent's tools and system prompt, about {tokens:,} tokens, are too long for the model."
+            error = AgentError(error.code, cause)
+        message = reply.close()
+        return {
+            # Only an answer that calls tools is read again by this run, so a final one is not stored twice.
+            "message": message if "toolCalls" in message else None,
+            "usage": usage and {**usage, "model": model.name},
+            "error": [error.code, error.message] if error else [],
+        }
 
-    def _model_for(self, settings: Settings) -> Model:
-        model = self._model or settings.model
-        return load_model(model, settings) if isinstance(model, str) else model
+    def _budget(self, ctx: "Context") -> int:
+        return (self._context_tokens or ctx.settings.context_tokens) * TOKEN_BYTES
 
     async def _system_for(self, ctx: "Context") -> str:
         system = self._system(ctx) if callable(self._system) else self._system
@@ -110,3 +122,13 @@ class ChatAgent:
         if message.get("role") != "tool":
             return message
         return {**message, "content": clip(text_of(message.get("content")), self._result_bytes)}
+
+
+async def _relay(model: Model, request: Request, reply: Reply, most_retries: int) -> AgentError | None:
+    try:
+        async with aclosing(retries.answer(model, request, most_retries)) as pieces:
+            async for piece in pieces:
+                reply.take(piece)
+    except AgentError as error:
+        return error
+    return reply.error

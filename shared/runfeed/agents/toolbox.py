@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from runfeed.agents.reply import TOOL_FAILED, ask_approval, decisions, report
-from runfeed.agents.text import clip
+from runfeed.agents.results import TOOL_FAILED, ask_approval, denials, report
 from runfeed.agents.tools import Tool
 from runfeed.errors import AgentError, SetupError, ToolError, UnknownOutcome
 from runfeed.logs import logger
-from runfeed.rules.approvals import DENIED
+from runfeed.models.text import clip
 from runfeed.rules.codec import Json
 from runfeed.rules.spans import INCOMPLETE
 
@@ -38,9 +37,9 @@ class Toolbox:
 
     async def answer_approvals(self, ctx: "Context", history: Sequence[Json]) -> list[Json]:
         """Only the decision comes from the client. The name and arguments are the stored ones."""
-        approved = decisions(ctx)
         calls = {call["id"]: call for message in history for call in message.get("toolCalls") or ()}
-        return await together(self._step(ctx, calls[id], allowed=yes) for id, yes in approved.items() if id in calls)
+        answered = ((calls[id], denial) for id, denial in denials(ctx).items() if id in calls)
+        return await together(self._step(ctx, call, denial is None, denial) for call, denial in answered)
 
     def _needs_approval(self, call: Json) -> bool:
         tool = self._tools.get(call["function"]["name"])
@@ -52,18 +51,17 @@ class Toolbox:
             return False
         return True
 
-    async def _step(self, ctx: "Context", call: Json, allowed: bool | None = None) -> Json:
-        """`allowed` is None if the user was not asked."""
+    async def _step(self, ctx: "Context", call: Json, approved: bool = False, denial: str | None = None) -> Json:
         name = call["function"]["name"]
-        tool = None if allowed is False else self._tools.get(name)
+        tool = None if denial else self._tools.get(name)
 
         async def run() -> Json:
-            if allowed is False:
-                return await conclude(DENIED, "denied")
+            if denial:
+                return await conclude(denial, "denied")
             if tool is None:
                 return await conclude(f"There is no such tool. Known tools: {', '.join(self._tools)}.", "unknown_tool")
             try:
-                return await conclude(*await self._execute(tool, call["function"]["arguments"], bool(allowed)))
+                return await conclude(*await self._execute(tool, call["function"]["arguments"], approved))
             except AgentError as error:
                 return {**await conclude(error.message, "failed"), "fatal": [error.code, error.message]}
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import re
 from collections.abc import Callable
 from functools import partial, update_wrapper
@@ -10,12 +11,15 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_type_hints, 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_json
 
-from runfeed.agents.text import json_object
+from runfeed.agents.coercion import mend
 from runfeed.errors import SetupError, ToolError
+from runfeed.models.arguments import json_object
 from runfeed.models.base import ToolSpec
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+MOST_MENDS = 5
 
 
 class Tool(Generic[P, R]):
@@ -55,12 +59,18 @@ class Tool(Generic[P, R]):
         """Typed keyword arguments, or a ToolError that tells the model what to correct."""
         if (text := json_object(arguments)) is None:
             raise ToolError("The arguments are not a JSON object.")
-        try:
-            parsed = self._arguments.model_validate_json(text)
-        except ValidationError as error:
-            faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10]]
-            raise ToolError(f"The arguments are not valid. {'; '.join(faults)}") from None
-        return {str(field.alias): getattr(parsed, key) for key, field in self._arguments.model_fields.items()}
+        fields, given = self._arguments.model_fields, json.loads(text)
+        for _ in range(MOST_MENDS):
+            try:
+                parsed = self._arguments.model_validate_json(json_object(json.dumps(given)) or text)
+            except ValidationError as error:
+                faults = error.errors()
+                if not mend(given, faults, [str(field.alias) for field in fields.values()]):
+                    break
+            else:
+                return {str(field.alias): getattr(parsed, key) for key, field in fields.items()}
+        causes = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults[:10]]
+        raise ToolError(f"The arguments are not valid. {'; '.join(causes)}")
 
     async def run(self, arguments: dict[str, Any]) -> str:
         call: Callable[[], Any] = partial(self.function, **arguments)

@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from runfeed.agents.text import json_object, well_formed
+from runfeed.models.arguments import json_object
 from runfeed.models.base import Call, Message
+from runfeed.models.text import well_formed
 from runfeed.rules.approvals import DENIED
 from runfeed.rules.codec import Json
 from runfeed.rules.spans import INCOMPLETE
@@ -44,7 +45,7 @@ def spoken(stored: Sequence[Json], model: str) -> Iterator[Message]:
     for position, message in enumerate(stored):
         text = text_of(message.get("content"))
         if message.get("role") == "user":
-            yield Message("user", text or "(empty message)")
+            yield Message("user", text or "(empty message)", stored_id=message.get("id", ""))
         elif message.get("role") == "assistant":
             private = message.get("private")
             kept = private if isinstance(private, dict) and private.get("model") == model else {}
@@ -53,7 +54,8 @@ def spoken(stored: Sequence[Json], model: str) -> Iterator[Message]:
                 for call in message.get("toolCalls") or ()
             )
             if text or calls:
-                yield Message("assistant", text, calls, well_formed_json(kept.get("echo", {})) if calls else {})
+                echo = well_formed_json(kept.get("echo", {})) if calls else {}
+                yield Message("assistant", text, calls, echo, kept.get("signedPrefix"))
 
 
 def results_by_call(stored: Sequence[Json]) -> dict[tuple[int, str], Json]:

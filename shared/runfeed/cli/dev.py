@@ -2,11 +2,14 @@
 
 import argparse
 import os
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from runfeed.errors import SetupError
+
+AGENT_DEFAULT = re.compile(r"""^  Agent:\n(?:    .*\n)*?    Default: ["']?([\w.]+:[\w.]+)""", re.MULTILINE)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +33,30 @@ def url(text: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if not all(map(find_spec, ("moto", "httptools", "uvloop"))):
-        raise SetupError("the dev command needs the local extra: pip install 'runfeed[local]'")
+    if not all(map(find_spec, ("moto", "httptools", "uvloop", "dotenv"))):
+        raise SetupError("the dev command needs the local extra: in runfeed's checkout, pip install '.[local]'")
+    read_dotenv()
     from runfeed.local.launch import launch
 
-    if arguments.agent:
-        os.environ["RUNFEED_AGENT"] = arguments.agent
+    if agent := arguments.agent or os.environ.get("RUNFEED_AGENT", "").strip() or apps_agent():
+        os.environ["RUNFEED_AGENT"] = agent
     launch(arguments.port, arguments.data.expanduser(), arguments.endpoint_url)
+
+
+def read_dotenv() -> None:
+    """A variable that is already set wins."""
+    from dotenv import load_dotenv
+
+    try:
+        load_dotenv(".env", encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise SetupError(f"cannot read .env, which must be UTF-8 text: {type(error).__name__}") from None
+
+
+def apps_agent() -> str | None:
+    """In an app that `runfeed init` wrote, the agent that its stack would deploy."""
+    template = Path("template.yaml")
+    if not (Path("shared/runfeed").is_dir() and template.is_file()):
+        return None
+    default = AGENT_DEFAULT.search(template.read_text("utf-8"))
+    return default[1] if default else None

@@ -37,9 +37,7 @@ def create(folder: Path) -> str:
     copy(STACK / "infra", folder / "infra", "scaffold")
     (folder / "template.yaml").write_text(template(), "utf-8")
     copy_runfeed(folder)
-    return (
-        f"Wrote {folder}. Edit agent.py, and run it:\n\n  cd {shlex.quote(str(folder))}\n  runfeed dev --agent {AGENT}"
-    )
+    return f"Wrote {folder}. Edit agent.py, and run it:\n\n  cd {shlex.quote(str(folder))}\n  runfeed dev"
 
 
 def upgrade(folder: Path) -> str:
@@ -58,8 +56,10 @@ def copy_runfeed(folder: Path) -> None:
     copy(STACK / "functions", folder / "functions")
     (folder / "functions/stream/run.sh").chmod(0o755)
     shutil.copyfile(STACK / "infra/package.py", folder / "infra/package.py")
-    dependencies = tomllib.loads((STACK / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-    (folder / "shared/requirements.txt").write_text("".join(f"{line}\n" for line in dependencies))
+    project = tomllib.loads((STACK / "pyproject.toml").read_text("utf-8"))["project"]
+    lists = {"requirements": project["dependencies"], "requirements-worker": project["optional-dependencies"]["worker"]}
+    for name, dependencies in lists.items():
+        (folder / f"shared/{name}.txt").write_text("".join(f"{line}\n" for line in dependencies))
 
 
 def template() -> str:

@@ -12,7 +12,7 @@ import httpx
 from runfeed.client import DEFAULT_URL, Client
 from runfeed.errors import ApiError, SetupError
 from runfeed.rules.codec import Json, dumps
-from runfeed.rules.events import RESUMED, superseded_by
+from runfeed.rules.events import RESUMED, sources_in, superseded_by
 
 # What a terminal would obey and not show: control characters but tab and newline, and overrides of text direction.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -76,6 +76,8 @@ class Printer:
                 self._mid_line = not event["delta"].endswith("\n")
             case "TEXT_MESSAGE_END":
                 self.end_line()
+                for number, source in enumerate(sources_in(event.get("metadata")), 1):
+                    self.note(f"source {number}: {brief(' '.join(source.values()), None)}")
             case "TOOL_CALL_START":
                 self._calls[event["toolCallId"]] = [event["toolCallName"], " "]
             case "TOOL_CALL_ARGS":

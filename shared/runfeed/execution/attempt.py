@@ -15,7 +15,8 @@ from runfeed.execution.steps import Steps
 from runfeed.logs import logger
 from runfeed.operations.lease import Lease
 from runfeed.operations.turn import CANCELLED, Outcome, Turn, failure
-from runfeed.reading import history, session
+from runfeed.reading import history, session, turns
+from runfeed.rules.codec import Json
 from runfeed.rules.events import SUPERSEDED, custom
 from runfeed.rules.records import Job, Scope
 from runfeed.rules.replay import Replay
@@ -32,7 +33,7 @@ _TIMED_OUT = failure("timeout", "The run reached the worker's time limit.")
 class Attempt:
     """Once `decided`, `outcome` is how the run ends, or None if it goes on in another worker."""
 
-    def __init__(self, turn: Turn, agent: Agent, text: str, past: Past, deadline: int) -> None:
+    def __init__(self, turn: Turn, agent: Agent, text: str, metadata: Json, past: Past, deadline: int) -> None:
         self.lease, self._agent = turn.lease, agent
         self._now = turn.lease.platform.clock.now
         left = deadline - self._now()
@@ -44,7 +45,7 @@ class Attempt:
         self.journal = Journal(turn)
         self._output = Output(self.journal, self._replay)
         self.steps = Steps(self.journal, self._output, self._replay, self._between_steps)
-        self.context = Context(self.journal, self._output, self.steps, text, past)
+        self.context = Context(self.journal, self._output, self.steps, text, metadata, past)
         self.decided = False
         self.outcome: Outcome | None = None
         if turn.writer.ended or turn.stopped:
@@ -62,9 +63,12 @@ class Attempt:
         if lease is None:
             return None
         text = lease.persist(lambda: session.whole_text(platform, scope, lease.run.prompt))
+        # A run that answers approvals carries on its prompt's turn, and so has that prompt's metadata under its own.
+        runs = lease.persist(lambda: turns.runs_up_to(platform, scope, lease.run))
+        metadata = {key: value for run in runs for key, value in (run.prompt.metadata or {}).items()}
         turn = Turn(lease)
         turn.begin(_is_resumable(agent))
-        attempt = cls(turn, agent, text, past, deadline)
+        attempt = cls(turn, agent, text, metadata, past, deadline)
         if attempt._replay and attempt._replay.progressed:
             lease.credit()
         return attempt

@@ -41,7 +41,7 @@ class Past(NamedTuple):
 
 
 class Context:
-    def __init__(self, journal: Journal, output: Output, steps: Steps, text: str, past: Past) -> None:
+    def __init__(self, journal: Journal, output: Output, steps: Steps, text: str, metadata: Json, past: Past) -> None:
         self._journal, self._output, self._steps, self._past = journal, output, steps, past
         self._lease = lease = journal.turn.lease
         self._oldest = past.window.first
@@ -52,7 +52,7 @@ class Context:
         self.user = lease.run.user or ""
         self.attempt = lease.run.attempt
         self.settings = lease.platform.settings
-        self.metadata: Json = _copy(lease.run.prompt.metadata or {})
+        self.metadata: Json = _copy(metadata)
         self.state: Json = _copy(past.snapshot.state)
         self.resume: list[Json] = [
             {"payload": None, **answer, "approved": is_approved(answer)}

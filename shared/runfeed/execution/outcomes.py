@@ -6,7 +6,9 @@ from runfeed.operations.turn import CANCELLED, Outcome, failure
 from runfeed.rules.codec import Json, clip, dumps, loads
 from runfeed.rules.events import invalid
 
-_APPROVAL_BYTES = 64 * 1024  # they are copied into the record of the run that answers them
+# Approvals are copied, with their answers, into the record of the run that answers them, which holds 400 KB.
+_APPROVAL_BYTES = 64 * 1024
+_MOST_APPROVALS = 500
 _MESSAGE_BYTES = 2000
 
 
@@ -17,8 +19,9 @@ def returned(ctx: Context, finished: Json) -> Outcome:
         return CANCELLED
     interrupts = {item["id"]: item for item in map(_interrupt, (*ctx.interrupts, *(own.get("interrupts") or ())))}
     outcome = {"type": "interrupt", "interrupts": list(interrupts.values())} if interrupts else {"type": "success"}
-    if len(dumps(outcome)) > _APPROVAL_BYTES:
-        raise AgentError("event_too_large", f"The approvals are over the limit of {_APPROVAL_BYTES} bytes.")
+    if len(interrupts) > _MOST_APPROVALS or len(dumps(outcome)) > _APPROVAL_BYTES:
+        limit = f"{_MOST_APPROVALS}, or of {_APPROVAL_BYTES} bytes"
+        raise AgentError("event_too_large", f"The approvals are over the limit of {limit}.")
     result = {"result": finished["result"]} if "result" in finished else {}
     return Outcome({"type": "RUN_FINISHED", "outcome": outcome, **result}, {"state": _state(ctx)})
 

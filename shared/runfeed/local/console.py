@@ -5,7 +5,7 @@ from typing import Any
 
 from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
 
-from runfeed.logs import logger
+from runfeed.logs import logger, private_fields_shown
 from runfeed.settings import Settings
 
 # What Powertools adds for CloudWatch's sake.
@@ -22,4 +22,5 @@ class Plain(LambdaPowertoolsFormatter):
 def configure(settings: Settings) -> None:
     if settings.dev_logs == "text":
         os.environ.setdefault("POWERTOOLS_METRICS_DISABLED", "true")
+        private_fields_shown.add("provider_message")
         logger.registered_handler.setFormatter(Plain(datefmt="%H:%M:%S", serialize_stacktrace=False))

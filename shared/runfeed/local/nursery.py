@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -22,11 +23,16 @@ from runfeed.local import clients, console
 from runfeed.local.invocation import Invocation
 from runfeed.local.sources import editable_files
 from runfeed.logs import logger
+from runfeed.models import load_model
+from runfeed.settings import Settings
 from runfeed.storage.platform import Platform
 
 
 def main(orders: socket.socket, endpoint: str) -> None:
     storage = clients.connect(endpoint, "worker")
+    with suppress(SetupError):  # a worker reports it, if the agent uses this model
+        settings = Settings.from_environment()
+        load_model(settings.model, settings)  # its library takes a second to import
     sys.path.insert(0, os.getcwd())
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()

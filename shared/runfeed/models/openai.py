@@ -1,4 +1,4 @@
-"""`openai:NAME`: the Chat Completions API of OpenAI or of any compatible server."""
+"""The Chat Completions API, which OpenAI began and many servers imitate."""
 
 import asyncio
 import os
@@ -8,21 +8,26 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from runfeed.errors import AgentError, SetupError
+from runfeed.errors import SetupError
+from runfeed.models import failures, http
 from runfeed.models.base import Message, Piece, Request
+from runfeed.models.chat_chunks import ChunkReader
 from runfeed.models.keys import ModelKey
-from runfeed.models.openai_answer import Answer
-from runfeed.models.remote import RemoteModel, read_body
+from runfeed.models.remote import PerLoop, RemoteModel
 from runfeed.models.sse import event_data
 from runfeed.rules.codec import Json, dumps, loads
 from runfeed.settings import Settings
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
+# After the finish reason: how long to wait for the usage, and then for the end of the response.
+USAGE_SECONDS = 5
 DRAIN_SECONDS = 0.1
 
 
 class OpenAI(RemoteModel):
-    """`options` are added to the request's body, and one set to None is left out of it."""
+    """Chat Completions. `options` are added to the request's body, and one set to None is left out of it."""
+
+    _key: ModelKey
 
     def __init__(
         self,
@@ -35,19 +40,53 @@ class OpenAI(RemoteModel):
         settings: Settings | None = None,
     ) -> None:
         settings = settings or Settings.from_environment()
-        configured = completions_url(os.environ.get("OPENAI_BASE_URL", "").strip() or DEFAULT_BASE_URL)
-        self._url = completions_url(base_url or configured)
-        host, elsewhere = httpx.URL(self._url).host, self._url != configured
-        super().__init__(name, settings, ModelKey("openai", settings, host, api_key, elsewhere))
+        base = api_base(base_url)
+        super().__init__(name, settings, ModelKey("openai", settings, base.host, api_key, base != api_base()))
+        self._url = base.copy_with(path=f"{base.path.rstrip('/')}/chat/completions")
         self._headers = dict(headers or {})
         self._options = options or {}
+        self._client = PerLoop(http.new_client)
 
-    async def _prepare(self, request: Request) -> tuple[str, Mapping[str, str], bytes]:
+    async def _ask(self, request: Request) -> AsyncGenerator[Piece | None, None]:
         headers = {"Content-Type": "application/json", "Accept": "text/event-stream"}
-        if key := await self._key.get():
+        needs_key = is_openai(self._url) and not self._headers
+        if key := await (self._key.require() if needs_key else self._key.get()):
             headers["Authorization"] = f"Bearer {key}"
-        elif self._url.startswith(DEFAULT_BASE_URL) and not self._headers:
-            raise AgentError("model_auth", "The model has no key. Set OPENAI_API_KEY, or OPENAI_BASE_URL.")
+        reader = ChunkReader([tool.name for tool in request.tools])
+        post = self._client.get().stream(
+            "POST", self._url, headers=headers | self._headers, content=self._body(request)
+        )
+        with http.transport_errors():
+            async with post as response, aclosing(self._read(response, reader)) as pieces:
+                async for piece in pieces:
+                    yield piece
+
+    async def _read(self, response: httpx.Response, reader: ChunkReader) -> AsyncGenerator[Piece | None, None]:
+        if response.status_code != 200:
+            raise failures.refusal(response.status_code, await http.read_text(response), response.headers)
+        usage_seconds = min(USAGE_SECONDS, self._settings.model_silence_seconds / 2)
+        try:
+            async with aclosing(chunks(response)) as received:
+                try:
+                    while True:
+                        async with asyncio.timeout(usage_seconds if reader.ended else None):
+                            chunk = await anext(received)
+                        reader.ended = reader.ended or chunk is None
+                        for piece in reader.take({} if chunk is None else chunk, response.headers):
+                            yield piece
+                        yield None
+                except (StopAsyncIteration, TimeoutError):
+                    pass
+                except httpx.RequestError:
+                    # Once the finish reason has come, only the usage can be missing.
+                    if not reader.ended:
+                        raise
+            for piece in reader.finish() if reader.ended else ():
+                yield piece
+        except (ValueError, TypeError, LookupError, AttributeError):
+            raise failures.unreadable() from None
+
+    def _body(self, request: Request) -> bytes:
         system = [{"role": "system", "content": request.system}] if request.system else []
         tools = [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
@@ -61,29 +100,16 @@ class OpenAI(RemoteModel):
             "stream_options": {"include_usage": True},
             **self._options,
         }
-        return self._url, headers | self._headers, dumps({k: v for k, v in body.items() if v is not None})
-
-    async def _read(self, response: httpx.Response) -> AsyncGenerator[Piece, None]:
-        answer = Answer()
-        async with aclosing(chunks(response, self._settings.model_silence_seconds)) as received:
-            try:
-                async for chunk in received:
-                    for piece in answer.take(chunk):
-                        yield piece
-            except httpx.RequestError:
-                # Once the finish reason has come, only the usage can be missing.
-                if not answer.ended:
-                    raise
-        for piece in answer.finish():
-            yield piece
+        return dumps({name: value for name, value in body.items() if value is not None})
 
 
-async def chunks(response: httpx.Response, silence: float) -> AsyncGenerator[Json | None, None]:
+async def chunks(response: httpx.Response) -> AsyncGenerator[Json | None, None]:
     """Each chunk of the answer, and None for the server's mark that it is whole."""
     if "application/json" in response.headers.get("content-type", ""):
-        yield loads(await read_body(response))
+        yield loads(await http.read_text(response))
+        yield None
         return
-    async with aclosing(event_data(response.aiter_bytes(), silence)) as events:
+    async with aclosing(event_data(response.aiter_bytes())) as events:
         async for data in events:
             if data.strip() == b"[DONE]":
                 yield None
@@ -97,13 +123,19 @@ async def chunks(response: httpx.Response, silence: float) -> AsyncGenerator[Jso
                     pass
 
 
-def completions_url(base: str) -> str:
+def api_base(given: str | None = None) -> httpx.URL:
+    """The address that is given, else OPENAI_BASE_URL or OpenAI's, without the route that people often leave on it."""
     with suppress(ValueError, httpx.InvalidURL):
-        parts = urlsplit(base)
+        parts = urlsplit((given or os.environ.get("OPENAI_BASE_URL", "")).strip() or DEFAULT_BASE_URL)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-            return str(httpx.URL(parts._replace(path=path).geturl()))
+            path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
+            url = httpx.URL(parts._replace(path=path).geturl())
+            return url.copy_with(path="/v1") if is_openai(url) and not path else url
     raise SetupError("OPENAI_BASE_URL: give a URL such as http://127.0.0.1:8080/v1")
+
+
+def is_openai(url: httpx.URL) -> bool:
+    return f".{url.host}".endswith(".api.openai.com")
 
 
 def wire_messages(message: Message) -> Iterator[Json]:

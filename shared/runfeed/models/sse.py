@@ -1,17 +1,11 @@
 """The data of server-sent events. It works on bytes, where only CR, LF and CRLF end a line."""
 
-import math
-import time
 from collections.abc import AsyncGenerator, AsyncIterator
-
-import httpx
 
 from runfeed.settings import MIB
 
 
-async def event_data(reads: AsyncIterator[bytes], silence: float = math.inf) -> AsyncGenerator[bytes, None]:
-    """Comments keep a connection from timing out, so `silence` limits the seconds that may pass without an event."""
-    heard = time.monotonic()
+async def event_data(reads: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
     line = bytearray()
     data: list[bytes] = []
     after_cr = False
@@ -28,11 +22,11 @@ async def event_data(reads: AsyncIterator[bytes], silence: float = math.inf) -> 
             line.clear()
             if whole.startswith(b"data:"):
                 data.append(whole[5:].removeprefix(b" "))
+            elif whole.startswith(b"error:"):  # no field of SSE, but how some servers report a failure
+                data.append(b'{"error":%s}' % whole[6:])
             elif not whole and data:
                 yield b"\n".join(data)
-                data, heard = [], time.monotonic()
-        if time.monotonic() - heard > silence:
-            raise httpx.ReadTimeout("no event")
+                data = []
     # Some servers leave out the last blank line. A line without its end was cut, and is dropped.
     if data:
         yield b"\n".join(data)

@@ -47,6 +47,19 @@ def is_approved(answer: Json) -> bool:
     return answer["status"] == "resolved" and decision is True
 
 
+def reason_of(answer: Json) -> str | None:
+    """What the user said with a decision."""
+    payload = answer.get("payload")
+    given = answer.get("reason") or (payload.get("reason") if isinstance(payload, dict) else payload)
+    return given.strip() or None if isinstance(given, str) else None
+
+
+def denial(answer: Json) -> str:
+    """The result of a call that this answer did not approve."""
+    reason = reason_of(answer)
+    return f"{DENIED} They said: {reason}" if reason else DENIED
+
+
 def _consume(draft: Draft) -> None:
     draft.snapshot.approvals = []
     draft.head.paused = False

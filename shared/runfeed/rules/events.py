@@ -112,6 +112,17 @@ def message_of(event: Json) -> str | None:
     return event["messageId"] if opens else None
 
 
+def sources_in(metadata: Json | None) -> list[Json]:
+    """What a message cites, each with a `url`, a `title` or both. An agent's own metadata may hold anything."""
+    given = (metadata or {}).get("sources")
+    sources = (
+        {key: source[key] for key in ("url", "title") if isinstance(source.get(key), str)}
+        for source in (given if isinstance(given, list) else ())
+        if isinstance(source, dict)
+    )
+    return [source for source in sources if source]
+
+
 def superseded_by(event: Json) -> list[str]:
     return event["value"]["messageIds"] if event["type"] == "CUSTOM" and event["name"] == SUPERSEDED else []
 

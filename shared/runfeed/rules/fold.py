@@ -70,6 +70,9 @@ def fold(entries: Iterable[Entry]) -> list[Json]:
                 texts.setdefault(event["messageId"], [])
             case "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT":
                 texts[event["messageId"]].append(event["delta"])
+            case "TEXT_MESSAGE_END" if "metadata" in event and event["messageId"] in messages:
+                message = messages[event["messageId"]]
+                message["metadata"] = message.get("metadata", {}) | event["metadata"]
             case "TOOL_CALL_START":
                 parent = str(message_of(event))
                 function = {"name": event["toolCallName"], "arguments": []}

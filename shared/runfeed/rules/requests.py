@@ -11,6 +11,8 @@ from runfeed.rules.records import ID_PATTERN, check_id
 from runfeed.settings import Settings
 
 PATCH_ITEMS = 64
+# The room that each answer to an approval adds to the limit on them all: a decision and a short reason.
+ANSWER_BYTES = 128
 
 Id = Annotated[str, AfterValidator(check_id), Field(json_schema_extra={"pattern": f"^{ID_PATTERN}$"})]
 
@@ -28,6 +30,7 @@ class Answer(Request):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
     payload: Any = None
+    reason: str | None = None
     metadata: Json | None = None
 
 
@@ -61,9 +64,11 @@ class Send(Request):
 
     def check(self, settings: Settings) -> None:
         check_text(self.text, settings)
-        for name, value in ("metadata", self.metadata), ("resume", self.answers):
-            if len(dumps(value)) > settings.metadata_bytes:
-                raise Problem("too_large", f"{name} is over the limit of {settings.metadata_bytes} bytes.")
+        said = [[answer.payload, answer.reason, answer.metadata] for answer in self.resume or ()]
+        limits = {"metadata": settings.metadata_bytes, "resume": settings.metadata_bytes + ANSWER_BYTES * len(said)}
+        for name, value in ("metadata", self.metadata), ("resume", said):
+            if len(dumps(value)) > limits[name]:
+                raise Problem("too_large", f"{name} is over the limit of {limits[name]} bytes.")
 
 
 class ItemPatch(Request):

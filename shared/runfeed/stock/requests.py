@@ -131,7 +131,8 @@ def decisions(message: ChatMessage) -> Decisions:
 
 
 def _decision(approval: Json) -> Json:
-    return {"approved": approval.get("approved") is True}
+    reason = approval.get("reason")
+    return {"approved": approval.get("approved") is True} | ({"reason": reason} if reason else {})
 
 
 def repeated(request: ChatRequest, revisions: Sequence[Run], same_text: bool, live: bool, newest: bool) -> Run | None:

@@ -51,6 +51,8 @@ class Chunks:
             yield from self._step()
         self._open += 1 if phase == "START" else -1
         yield {"type": f"{kind}-{phase.lower()}", "id": event["messageId"]}
+        if phase == "END":
+            yield from values.source_parts(event["messageId"], event.get("metadata"))
 
     def _tool(self, phase: str, call: str, event: Json) -> Iterator[Json]:
         if phase == "START":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from runfeed.rules.approvals import is_approved
+from runfeed.rules.approvals import is_approved, reason_of
 from runfeed.rules.codec import Json
 from runfeed.rules.fold import is_answer, opens_turn
 from runfeed.stock import values
@@ -70,6 +70,7 @@ class _Answer:
                     {"type": "reasoning", "id": message["id"]} if message["role"] == "reasoning" else {"type": "text"}
                 )
                 self._add({**kind, "text": message["content"], "state": "done"})
+                self._parts += values.source_parts(message["id"], message.get("metadata"))
             for call in message.get("toolCalls", ()):
                 self._call(call["id"], call["function"]["name"], values.parsed(call["function"]["arguments"] or "{}"))
 
@@ -84,6 +85,8 @@ class _Answer:
         parts = [self.ask(answer["interrupt"]) for answer in answers]
         for part, answer in zip(parts, answers, strict=True):
             part["approval"]["approved"] = is_approved(answer)
+            if reason := reason_of(answer):
+                part["approval"]["reason"] = reason
             if "toolCallId" not in answer["interrupt"]:
                 self._result(part["toolCallId"], "approved", None if is_approved(answer) else "denied")
 

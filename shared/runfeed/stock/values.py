@@ -3,6 +3,7 @@
 from typing import Any
 
 from runfeed.rules.codec import Json, dumps, loads
+from runfeed.rules.events import sources_in
 
 # useChat posts every value back with each later prompt, and a request's nesting is limited.
 _DEPTH = 32
@@ -39,6 +40,16 @@ def _harmless(value: Any, depth: int) -> bool:
 def call_of(interrupt: Json) -> str:
     """The AI SDK asks approval only for a tool call, so any other interrupt is shown as a call of its own."""
     return str(interrupt.get("toolCallId", interrupt["id"]))
+
+
+def source_parts(message_id: str, metadata: Json | None) -> list[Json]:
+    """What a message cites. The AI SDK's chunks for these have the same form as its parts."""
+    return [
+        {"type": "source-url", "sourceId": f"{message_id}:{number}", **source}
+        if "url" in source
+        else {"type": "source-document", "sourceId": f"{message_id}:{number}", "mediaType": "text/plain", **source}
+        for number, source in enumerate(sources_in(metadata))
+    ]
 
 
 def question(interrupt: Json) -> Json:

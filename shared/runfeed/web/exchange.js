@@ -35,6 +35,7 @@ export function Exchange({ exchange: { prompt, runs, messages }, last, approvals
             </details>`
           : message.content && html`<${Markdown} text=${message.content} live=${live} gradual=${last} />`
       }
+      <${Sources} sources=${message.metadata?.sources} />
       ${message.toolCalls?.map((call) => html`<${Tool} ...${{ call, run, chat }} result=${result(call)} />`)}
       <${ShowAll} message=${message} chat=${chat} />
     </div>`;
@@ -92,6 +93,20 @@ function Prompt({ prompt, last, busy, chat }) {
       <${ShowAll} message=${prompt} chat=${chat} />
     </div>
   </div>`;
+}
+
+/** Numbered as the text's "[1]" marks expect. Only a web address becomes a link. */
+function Sources({ sources }) {
+  if (!Array.isArray(sources) || !sources.length) return null;
+  const item = (source) => {
+    const label = String(source?.title || source?.url || "");
+    return /^https?:\/\//i.test(source?.url)
+      ? html`<a href=${source.url} title=${source.url} target="_blank" rel="noopener noreferrer">${label}</a>`
+      : label;
+  };
+  return html`<ol class="sources" aria-label="Sources">
+    ${sources.map((source) => html`<li dir="auto">${item(source)}</li>`)}
+  </ol>`;
 }
 
 function ShowAll({ message, chat }) {

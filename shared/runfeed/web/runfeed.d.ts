@@ -82,6 +82,7 @@ export type SendOptions = {
         status: string;
         payload: {
             approved: boolean;
+            reason?: string;
         };
     }[];
 };
@@ -172,8 +173,11 @@ export declare class Session {
     subscribe(listener: (state: SessionState) => void): () => void;
     /** Puts a prompt in the outbox, and gives its run's id. @param {string} text @param {SendOptions} [options] */
     send(text: string, options?: SendOptions): string;
-    /** Answers every pending approval; one that is not named is denied. @param {Record<string, boolean>} approved */
-    answer(approved: Record<string, boolean>): string;
+    /**
+     * Answers every pending approval; one that is not named is denied. The model is told the reasons for denials.
+     * @param {Record<string, boolean>} approved @param {Record<string, string>} [reasons]
+     */
+    answer(approved: Record<string, boolean>, reasons?: Record<string, string>): string;
     /** Sends a refused prompt again. @param {Unsent} unsent */
     retry({ text, at, error, ...options }: Unsent): void;
     /** Takes a prompt back. It may be on its way from any tab, so the server is told too. @param {Unsent} unsent */

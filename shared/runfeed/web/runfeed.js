@@ -21,7 +21,7 @@
  * @property {"queue" | "reject" | "preempt" | "steer"} [ifBusy]
  * @property {Record<string, unknown>} [metadata]
  * @property {string} [replaces]
- * @property {{interruptId: string, status: string, payload: {approved: boolean}}[]} [resume]
+ * @property {{interruptId: string, status: string, payload: {approved: boolean, reason?: string}}[]} [resume]
  *
  * @typedef {SendOptions & {id: string, text: string, at: number, withdraw?: boolean, error?: Failure}} Unsent
  *
@@ -195,12 +195,15 @@ export class Session {
     return id;
   }
 
-  /** Answers every pending approval; one that is not named is denied. @param {Record<string, boolean>} approved */
-  answer(approved) {
+  /**
+   * Answers every pending approval; one that is not named is denied. The model is told the reasons for denials.
+   * @param {Record<string, boolean>} approved @param {Record<string, string>} [reasons]
+   */
+  answer(approved, reasons = {}) {
     const resume = this.#state.approvals.map(({ id }) => ({
       interruptId: id,
       status: "resolved",
-      payload: { approved: approved[id] === true },
+      payload: { approved: approved[id] === true, ...(Object.hasOwn(reasons, id) && { reason: reasons[id] }) },
     }));
     return this.send("", { resume });
   }
@@ -555,6 +558,9 @@ class Turn {
       case "TEXT_MESSAGE_CONTENT":
       case "REASONING_MESSAGE_CONTENT":
         return this.#change(messageId, ({ content = "" }) => ({ content: content + event.delta }));
+      case "TEXT_MESSAGE_END":
+        if (event.metadata) this.#change(messageId, ({ metadata }) => ({ metadata: { ...metadata, ...event.metadata } }));
+        return;
       case "TOOL_CALL_START": {
         const owner = event.parentMessageId ?? toolCallId;
         /** @type {ToolCall} */

@@ -1,7 +1,5 @@
 """Makes any text fit to send to a provider."""
 
-import json
-
 CUT = "\n[... {} bytes left out ...]\n"
 
 
@@ -22,12 +20,3 @@ def clip(text: str, limit: int) -> str:
     half = max(1, (limit - len(CUT) - 10) // 2)
     head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
     return head + CUT.format(len(data) - 2 * half) + tail
-
-
-def json_object(arguments: str) -> str | None:
-    """A call's arguments as strict JSON, or None if they are not an object. Blank means that there are none."""
-    try:
-        value = json.loads(arguments.strip() or "{}")
-        return well_formed(json.dumps(value, ensure_ascii=False, allow_nan=False)) if isinstance(value, dict) else None
-    except (ValueError, RecursionError):
-        return None

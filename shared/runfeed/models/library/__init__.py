@@ -1,0 +1,1 @@
+"""Models that are reached through Pydantic AI's model layer, which knows each vendor's dialect."""
