@@ -7,7 +7,9 @@ TOOLS := .tools/ministack/.installed
 
 .PHONY: dev test lint format tools
 
+# EXTRAS adds libraries for other models, as in `make dev EXTRAS=anthropic`.
 dev: .venv/.local
+	$(if $(EXTRAS),$(INSTALL) -p .venv -e '.[$(EXTRAS)]')
 	$(BIN)/runfeed dev $(ARGS)
 
 test: .venv/.dev tools

@@ -9,11 +9,15 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from runfeed import ToolError, tool
+from runfeed.models import responses
 from runfeed.models.base import CallDelta, Message, Reasoning, Request, Source, Text, ToolSpec
 from runfeed.models.calls import Calls
 from runfeed.models.think_tags import ThinkTags
+from runfeed.settings import Settings
 from tests.agent.test_providers import ask, failure, made_calls, openai, text
 from tests.support.provider import DONE, Provider, Refusal, delta, ending, fragment, says
+from tests.support.vendors import VENDORS
+from tests.support.vendors.shared import named_event
 
 A, B = '{"n":1}', '{"n":2}'
 ONCE, TWICE = [("f", {"n": 1})], [("f", {"n": 1}), ("f", {"n": 2})]
@@ -230,3 +234,22 @@ def test_finish_reasons_in_other_words(provider, given, reason):
 def test_a_known_cause_gets_its_hint(provider, refusal, hint):
     provider.script(refusal)
     assert hint in failure(openai(provider)).message
+
+
+def test_a_responses_server_that_gives_calls_no_item_id(monkeypatch):
+    """As llama.cpp does. It also refuses an assistant's message that does not name its type."""
+    call = {"type": "function_call", "call_id": "c1", "name": "f"}
+    response = {"id": "r", "object": "response", "model": "m", "created_at": 1, "output": []}
+    events = [
+        {"type": "response.created", "response": {**response, "status": "in_progress"}},
+        {"type": "response.output_item.added", "item": {**call, "arguments": ""}},
+        {"type": "response.function_call_arguments.delta", "item_id": "c1", "delta": A[:4]},
+        {"type": "response.output_item.done", "item": {**call, "arguments": A}},
+        {"type": "response.completed", "response": {**response, "status": "completed"}},
+    ]
+    with VENDORS["responses"]() as vendor:
+        monkeypatch.setenv("OPENAI_BASE_URL", vendor.url)
+        vendor.script([named_event(event) for event in events])
+        history = Request("", [Message("user", "a"), Message("assistant", "b"), Message("user", "c")], REQUEST.tools)
+        assert made_calls(ask(responses.model("m", Settings()), history)) == ONCE
+        assert [item["type"] for item in vendor.requests[0]["input"]] == ["message"] * 3

@@ -188,4 +188,5 @@ def test_most_of_a_long_chats_input_is_read_from_the_cache(talk, vendor):
         totals.append(usage(talk))
     cached, sent = (sum(each.get(name, 0) for each in totals) for name in ("cachedInputTokens", "inputTokens"))
     sizes = [len(json.dumps(body)) for body in vendor.requests[20:]]
+    print(f"\n{vendor.spec}: {cached / sent:.1%} cached, requests of {min(sizes):,} to {max(sizes):,} bytes")
     assert cached / sent >= 0.85 and min(sizes) >= 48_000 and max(sizes) < 110_000

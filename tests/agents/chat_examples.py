@@ -14,7 +14,7 @@ from runfeed.adapters.strands import Strands
 from tests.agents.chat import SECRET
 
 AGENTS, EXAMPLES = {}, {}
-for page in "agents.md", "frameworks.md":
+for page in "agents.md", "models.md", "frameworks.md":
     for source in re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.S):
         exec(source, example := {"__name__": __name__})
         name = re.match(r"# (\w+)\.py", source)[1]

@@ -11,6 +11,7 @@ from uuid import uuid4
 from tests.bench import measures, scale, systems
 from tests.support.issuer import Issuer
 from tests.support.servers import ROOT
+from tests.support.vendors import VENDORS
 
 FIRST_REPLY = """
 import json, sys, time, types
@@ -21,6 +22,17 @@ import lambda_function
 reply = lambda_function.handler(event, types.SimpleNamespace(aws_request_id="bench"))
 assert reply["statusCode"] < 300, reply
 print((time.perf_counter() - began) * 1000)
+"""
+FIRST_ANSWER = """
+import asyncio, time
+began = time.perf_counter()
+import lambda_function
+from runfeed.models import base, load_model
+settings = lambda_function.platform.settings
+async def ask():
+    pieces = load_model(settings.model, settings).stream(base.Request("", [base.Message("user", "hi")]))
+    print([(time.perf_counter() - began) * 1000 async for _ in pieces][0])
+asyncio.run(ask())
 """
 BOTO3_ALONE = """
 import time
@@ -57,6 +69,10 @@ def cold(endpoint, report):
         for name in "start", "history", "stream":
             report.figure(f"{name}, ms", median(first_reply(name) for _ in range(11)), 350)
         report.figure("boto3 with two clients, ms", median(milliseconds(BOTO3_ALONE, env) for _ in range(11)))
+        for name, mock in VENDORS.items():
+            with mock() as vendor:
+                times = [milliseconds(FIRST_ANSWER, env | vendor.env, ROOT / "functions/worker") for _ in range(7)]
+                report.figure(f"worker, to the first token from {name}, ms", median(times))
 
 
 def _settings(issuer):

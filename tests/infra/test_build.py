@@ -1,5 +1,6 @@
 """`sam build` for Lambda's processor, and what the build refuses."""
 
+import os
 import re
 import sys
 import zipfile
@@ -13,8 +14,9 @@ from tests.support.servers import ROOT
 ELF_AARCH64 = b"\xb7\x00"
 
 
-def test_the_repository_builds_for_arm64_with_the_python_at_hand(tmp_path):
-    run(tool("sam/bin/sam"), "build", "--build-dir", tmp_path, "--cache-dir", tmp_path / "cache")
+def test_the_repository_builds_for_arm64(tmp_path):
+    path = {"PATH": f"{os.environ['PATH']}:{tool('lambda/bin/python').parent}"}
+    run(tool("sam/bin/sam"), "build", "--build-dir", tmp_path, "--cache-dir", tmp_path / "cache", env=path)
 
     for package in (tmp_path / "RunfeedLayer/python", tmp_path / "WorkerFunction"):
         libraries = list(package.rglob("*.so"))
@@ -27,8 +29,8 @@ def test_the_repository_builds_for_arm64_with_the_python_at_hand(tmp_path):
     worker, layer = tmp_path / "WorkerFunction", tmp_path / "RunfeedLayer/python"
     for library in "pydantic_ai", "openai":
         assert (worker / library).exists() and not (layer / library).exists()
+    assert list(worker.glob("openai/__pycache__/*.cpython-313.pyc")), "the size that counts is the compiled one"
     assert package_size(worker) <= (250 - 90) * 1024 * 1024
-    print("worker MB:", package_size(worker) >> 20)
     assert (tmp_path / "StreamFunction/run.sh").stat().st_mode & 0o111 == 0o111
 
 

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from runfeed.models import failures
 from runfeed.models.arguments import json_object, whole_objects
 from runfeed.models.base import CallDelta
 from runfeed.rules.codec import Json
@@ -84,6 +85,18 @@ class Calls:
         if delta := self._ordinary_delta(call):
             call.sent, call.last_sent = call.sent + len(delta), delta.rstrip()[-1:] or call.last_sent
             yield CallDelta(call.number, self._known_name(call.name), delta)
+
+    def has(self, index: int) -> bool:
+        return any(call.index == index for call in self._calls)
+
+    def restate(self, index: int, arguments: str) -> None:
+        """Takes the last word on a call's arguments. It cannot undo what has been passed on."""
+        call = next(call for call in self._calls if call.index == index)
+        given = "".join(call.fragments)
+        if arguments.startswith(given[: call.sent]):
+            call.fragments, call.values, call.held = [arguments], None, True
+        elif meaning(arguments) != meaning(given):
+            raise failures.malformed()
 
     def finish(self) -> Iterator[CallDelta]:
         spare_number = len(self._calls)

@@ -100,6 +100,8 @@ class KeyedModel(LibraryModel):
 
 def _call_deltas(calls: Calls, event: object) -> Iterator[CallDelta]:
     match event:
+        case m.PartStartEvent(part=m.ToolCallPart() as part) if calls.has(event.index):
+            calls.restate(event.index, part.args if isinstance(part.args, str) else part.args_as_json_str())
         case m.PartStartEvent(part=m.ToolCallPart() as part):
             yield from calls.take(event.index, part.tool_call_id, part.tool_name, part.args or None)
         case m.PartDeltaEvent(delta=m.ToolCallPartDelta() as delta):
