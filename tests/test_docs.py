@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from runfeed.rules.states import TRANSITIONS
+from runfeed.core.lifecycle import TRANSITIONS
 from tests.support.servers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

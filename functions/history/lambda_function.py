@@ -1,4 +1,4 @@
-from runfeed.handlers import history
-from runfeed.handlers.deployed import platform_and_gate
+from runfeed.http import history
+from runfeed.http.deployed import platform_and_gate
 
 handler = history.create(*platform_and_gate())

@@ -1,4 +1,4 @@
-from runfeed.handlers import start
-from runfeed.handlers.deployed import platform_and_gate
+from runfeed.http import start
+from runfeed.http.deployed import platform_and_gate
 
 handler = start.create(*platform_and_gate())

@@ -2,8 +2,8 @@
 
 from mangum import Mangum
 
-from runfeed.handlers import stream
-from runfeed.handlers.deployed import platform_and_gate
+from runfeed.http import stream
+from runfeed.http.deployed import platform_and_gate
 
 platform, gate = platform_and_gate()
 streaming = stream.create(platform, gate)

@@ -1,4 +1,4 @@
-from runfeed.handlers import sweeper
-from runfeed.storage.platform import Platform
+from runfeed.functions import sweeper
+from runfeed.storage.writing.platform import Platform
 
 handler = sweeper.create(Platform.from_environment())

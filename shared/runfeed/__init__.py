@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from runfeed.agents.tools import tool
     from runfeed.client import Client
     from runfeed.errors import AgentError, ApiError, RunFailed, StepFailed, ToolError, UnknownOutcome
-    from runfeed.execution.context import Context, current_context, resumable
+    from runfeed.runtime.context import Context, current_context, resumable
 
 __all__ = [
     "AgentError",
@@ -33,13 +33,13 @@ _HOMES = {
     "ApiError": "errors",
     "ChatAgent": "agents.chat",
     "Client": "client",
-    "Context": "execution.context",
+    "Context": "runtime.context",
     "RunFailed": "errors",
     "StepFailed": "errors",
     "ToolError": "errors",
     "UnknownOutcome": "errors",
-    "current_context": "execution.context",
-    "resumable": "execution.context",
+    "current_context": "runtime.context",
+    "resumable": "runtime.context",
     "tool": "agents.tools",
 }
 

@@ -10,10 +10,10 @@ from uuid import uuid4
 import httpx
 
 from runfeed import shapes
+from runfeed.core.codec import Json, dumps, loads
+from runfeed.core.events import superseded_by
+from runfeed.core.records import check_id
 from runfeed.errors import ApiError, Problem, RunFailed
-from runfeed.rules.codec import Json, dumps, loads
-from runfeed.rules.events import superseded_by
-from runfeed.rules.records import check_id
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 TERMINAL = ("RUN_FINISHED", "RUN_ERROR")

@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from runfeed.rules.states import State
+from runfeed.core.lifecycle import State
 
 
 class Failure(TypedDict):

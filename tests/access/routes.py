@@ -7,11 +7,11 @@ from unittest.mock import Mock
 
 import httpx
 
-from runfeed.handlers import history, start, stream
-from runfeed.handlers.auth import Gate
+from runfeed.http import history, start, stream
+from runfeed.http.auth import Gate
 from runfeed.local.invocation import Invocation
 from runfeed.settings import Settings
-from runfeed.storage.platform import Platform
+from runfeed.storage.writing.platform import Platform
 
 PUBLIC = {"/", "/assets/{name}", "/config.json", "/health", "/openapi.json"}
 S = "/v1/sessions/{session_id}"

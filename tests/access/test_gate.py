@@ -8,8 +8,8 @@ import jwt
 import pytest
 
 from runfeed.errors import Problem, SetupError
-from runfeed.handlers import bearer
-from runfeed.handlers.auth import Gate
+from runfeed.http import bearer
+from runfeed.http.auth import Gate
 from runfeed.settings import Settings
 from tests.access.routes import PRIVATE, Functions, Route, refusal
 from tests.support.issuer import Issuer

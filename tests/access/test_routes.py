@@ -10,11 +10,11 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt.utils import base64url_encode
 
+from runfeed.core.records import owner_of
 from runfeed.errors import Problem, SetupError
-from runfeed.handlers import run_token
-from runfeed.rules.records import owner_of
+from runfeed.http import run_token
 from runfeed.settings import Settings
-from runfeed.storage.platform import Platform
+from runfeed.storage.writing.platform import Platform
 from tests.access.routes import PRIVATE, ROUTES, Functions, Route, S, refusal
 from tests.support.issuer import new_key
 from tests.support.servers import DevServer, send, session_of

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from runfeed.handlers.seats import LOOK_SECONDS
-from runfeed.rules.records import owner_of
+from runfeed.core.records import owner_of
+from runfeed.http.seats import LOOK_SECONDS
 from runfeed.storage.clock import Clock
 from runfeed.storage.streams import Streams, Ticket
 from tests.support.relay import READS, relay_to

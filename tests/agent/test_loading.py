@@ -27,7 +27,7 @@ SDKS = ("anthropic", "google.genai", "openai", "pydantic_ai")
     ],
 )
 def test_a_worker_imports_only_the_provider_in_use(model, base_url, loaded):
-    code = f"import sys, runfeed.handlers.worker, runfeed.agents.builtin; print(*filter(sys.modules.get, {SDKS}))"
+    code = f"import sys, runfeed.functions.worker, runfeed.agents.builtin; print(*filter(sys.modules.get, {SDKS}))"
     env = clean_environment() | {"RUNFEED_MODEL": model, "OPENAI_BASE_URL": base_url}
     assert subprocess.check_output([sys.executable, "-c", code], env=env, text=True).split() == loaded
 

@@ -6,9 +6,9 @@ from functools import partial
 from statistics import median
 from uuid import uuid4
 
-from runfeed.handlers.auth import LOCAL_USER
-from runfeed.operations.change import change
-from runfeed.rules.records import Scope, owner_of
+from runfeed.core.records import Scope, owner_of
+from runfeed.http.auth import LOCAL_USER
+from runfeed.sessions.change import change
 from tests.bench import measures, seeding, systems
 
 LENGTHS = (200, 21_000, 210_000)

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from runfeed.handlers.auth import LOCAL_USER
-from runfeed.operations.change import change
-from runfeed.rules import pages
-from runfeed.rules.records import Scope
-from runfeed.storage.platform import Platform
+from runfeed.core import pages
+from runfeed.core.records import Scope
+from runfeed.http.auth import LOCAL_USER
+from runfeed.sessions.change import change
+from runfeed.storage.writing.platform import Platform
 
 TURNS_AT_ONCE = 500
 RESULT = ("station 14, wind 12 km/h from the north-west, humidity 61%; " * 60)[:3000]

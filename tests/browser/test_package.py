@@ -7,7 +7,7 @@ import pytest
 from aws_lambda_powertools.event_handler import APIGatewayRestResolver
 
 from runfeed.errors import SetupError
-from runfeed.handlers import assets
+from runfeed.http import assets
 from runfeed.settings import Settings
 from tests.support.servers import ROOT
 

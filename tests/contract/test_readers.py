@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from runfeed.handlers import history, stream
-from runfeed.handlers.auth import Gate
-from runfeed.storage.platform import Platform
+from runfeed.http import history, stream
+from runfeed.http.auth import Gate
+from runfeed.storage.writing.platform import Platform
 from tests.support.relay import READS, relay_to
 from tests.support.servers import ROOT, DevServer, clean_environment, send, session_of
 from tests.support.sse import read_events, text_of
@@ -117,6 +117,6 @@ def test_the_import_contracts_fail_when_a_reader_reaches_for_the_worker(tmp_path
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
 
     assert "Readers only read KEPT" in lint()
-    with (tmp_path / "runfeed/handlers/sse.py").open("a") as file:
-        file.write("import runfeed.handlers.worker\n")
+    with (tmp_path / "runfeed/http/sse.py").open("a") as file:
+        file.write("import runfeed.functions.worker\n")
     assert "Readers only read BROKEN" in lint()

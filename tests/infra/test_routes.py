@@ -5,10 +5,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from runfeed.handlers import history, start, stream
-from runfeed.handlers.auth import Gate
+from runfeed.http import history, start, stream
+from runfeed.http.auth import Gate
 from runfeed.settings import Settings
-from runfeed.storage.platform import Platform
+from runfeed.storage.writing.platform import Platform
 from tests.infra.template import Stack
 
 

@@ -7,10 +7,10 @@ from itertools import takewhile
 import pytest
 from botocore.exceptions import ClientError
 
-from runfeed.handlers.auth import LOCAL_USER
-from runfeed.reading.feed import open_session
-from runfeed.reading.log import Events, Pause
-from runfeed.rules.records import Scope
+from runfeed.core.records import Scope
+from runfeed.http.auth import LOCAL_USER
+from runfeed.sessions.run_feed import Events, Pause
+from runfeed.sessions.session_feed import open_session
 from tests.session.world import COMMIT, Crash, World, crash
 from tests.support.chat import ids, ok, refused, results
 from tests.support.sse import read_events

@@ -12,15 +12,16 @@ from uuid import uuid4
 import httpx
 from starlette.testclient import TestClient
 
-from runfeed.execution.attempt import Attempt
-from runfeed.handlers import history, start, stream, sweeper, worker
-from runfeed.handlers.auth import Gate
+from runfeed.core.records import Job
+from runfeed.functions import sweeper, worker
+from runfeed.http import history, start, stream
+from runfeed.http.auth import Gate
 from runfeed.local.clients import connect, create_missing
 from runfeed.local.invocation import Invocation
-from runfeed.rules.records import Job
+from runfeed.runtime.attempt import Attempt
 from runfeed.settings import Settings
 from runfeed.storage.clock import Clock
-from runfeed.storage.platform import Platform
+from runfeed.storage.writing.platform import Platform
 from tests.agents.gated import perform
 from tests.support.chat import Chat, traces
 

@@ -3,9 +3,9 @@
 import json
 from collections import Counter, defaultdict
 
+from runfeed.core.records import Scope
 from runfeed.errors import Problem
-from runfeed.reading import history, log, session
-from runfeed.rules.records import Scope
+from runfeed.sessions import history, lookup, run_feed
 from tests.simulation.agents import expected
 from tests.simulation.transcripts import ENDINGS, Malformed, digest, messages_of
 
@@ -134,7 +134,7 @@ class Record:
 
     def messages(self, scope):
         def read(platform):
-            groups = history.export(platform, scope, session.read(platform, scope).snapshot)
+            groups = history.export(platform, scope, lookup.read(platform, scope).snapshot)
             return [message for group in groups for message in group]
 
         return self._world.peek(read)
@@ -198,7 +198,7 @@ class Record:
             self._check_run((scope, run_id), states[run_id], messages)
         calls = {call["id"]: call for message in messages for call in message.get("toolCalls", ())}
         results = [message for message in messages if message["role"] == "tool"]
-        pending = self._world.peek(lambda platform: session.read(platform, scope).snapshot.approvals) if order else []
+        pending = self._world.peek(lambda platform: lookup.read(platform, scope).snapshot.approvals) if order else []
         answered = sorted(item["toolCallId"] for item in (*results, *pending))
         require(answered == sorted(calls), "G4", f"the calls are {sorted(calls)}, and the results {answered}")
         done = {f"done {key}" for key, _ in self.effects} | {"constant"}
@@ -207,7 +207,7 @@ class Record:
             require("error" in result or result["content"] in done, "G4", f"an invented result: {result}")
 
     def _check_run(self, run, state, messages):
-        batches = self._world.peek(lambda platform: list(log.open_run(platform, *run, 0)))
+        batches = self._world.peek(lambda platform: list(run_feed.open_run(platform, *run, 0)))
         events = [json.loads(line) for batch in batches for line in batch.lines]
         require(len(events) == self.stored[run], "G3", f"{run}: {self.stored[run]} were stored, {len(events)} replay")
         for number, event in enumerate(events, 1):

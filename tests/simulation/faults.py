@@ -7,7 +7,7 @@ from functools import cache, partial
 import boto3
 from botocore.exceptions import ClientError, ReadTimeoutError
 
-from runfeed.storage.platform import client_config
+from runfeed.storage.reading.platform import client_config
 from tests.simulation.scheduler import Process, current
 from tests.simulation.store import refusal
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 from botocore.exceptions import ClientError
 
-from runfeed.execution.steps import Steps
-from runfeed.reading import log
+from runfeed.runtime.steps import Steps
+from runfeed.sessions import run_feed
 from tests.simulation.checks import Violation
 from tests.simulation.users import storm
 
@@ -74,7 +74,7 @@ def test_a_step_that_runs_before_its_intent_is_stored_is_caught(monkeypatch):
 
 def test_a_terminal_event_that_is_not_held_back_is_caught(monkeypatch):
     def at_once(follower, slot):
-        yield follower._events(log.slot_lines(follower._platform.objects, follower._scope, slot, follower._after))
+        yield follower._events(run_feed.slot_lines(follower._platform.objects, follower._scope, slot, follower._after))
 
-    monkeypatch.setattr(log._Follower, "_ending", at_once)
+    monkeypatch.setattr(run_feed._Follower, "_ending", at_once)
     assert first_violation("G7")

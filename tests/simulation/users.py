@@ -3,11 +3,10 @@
 from functools import partial
 from itertools import count
 
+from runfeed.core.records import Scope
+from runfeed.core.requests import QueuePatch, Send
 from runfeed.errors import Problem
-from runfeed.operations import deletion, prompts
-from runfeed.reading import feed, log, session
-from runfeed.rules.records import Scope
-from runfeed.rules.requests import QueuePatch, Send
+from runfeed.sessions import deletion, lookup, prompts, run_feed, session_feed
 from tests.simulation.checks import Subscription
 from tests.simulation.faults import Storm
 from tests.simulation.world import World
@@ -43,7 +42,7 @@ class Tab:
 
     def _status(self):
         def read(platform, scope):
-            return session.status(platform, scope, session.read(platform, scope))
+            return lookup.status(platform, scope, lookup.read(platform, scope))
 
         status = self._ask(read, "reader")
         return status if isinstance(status, dict) else {"version": 0, "activeRun": None, "queue": [], "approvals": []}
@@ -103,11 +102,11 @@ class Tab:
         self._ask(lambda platform, scope: deletion.delete(platform, scope) or True)
 
     def follow(self):
-        self._subscribe(lambda platform, cursor: feed.open_session(platform, self._scope, cursor), 3)
+        self._subscribe(lambda platform, cursor: session_feed.open_session(platform, self._scope, cursor), 3)
 
     def watch(self, run_id, seconds):
         def connect(platform, cursor):
-            return log.open_run(platform, self._scope, run_id, cursor[1] if cursor else 0)
+            return run_feed.open_run(platform, self._scope, run_id, cursor[1] if cursor else 0)
 
         self._subscribe(connect, seconds)
 
@@ -119,11 +118,11 @@ class Tab:
         def connection(platform):
             close = min(leave, world.scheduler.now + self._random.choice((0.2, 1, 5)))
             for item in connect(platform, subscription.cursor) or ():
-                if isinstance(item, log.Events):
+                if isinstance(item, run_feed.Events):
                     subscription.receive(item)
-                elif isinstance(item, log.Pause):
+                elif isinstance(item, run_feed.Pause):
                     world.sleep(item.seconds)
-                elif isinstance(item, log.Overdue):
+                elif isinstance(item, run_feed.Overdue):
                     world.start("start", partial(prompts.recover, world.platform(), self._scope, item.run_id), limit=29)
                 if world.scheduler.now > close:
                     return None

@@ -9,15 +9,14 @@ from io import StringIO
 from random import Random
 from unittest.mock import patch
 
+from runfeed.core.records import Job, Scope
 from runfeed.errors import Halt, Problem
-from runfeed.execution.supervisor import Worker
 from runfeed.logs import logger
-from runfeed.operations.sweep import sweep
-from runfeed.rules.records import Job, Scope
+from runfeed.runtime.sweep import sweep
+from runfeed.runtime.worker import Worker
 from runfeed.settings import Settings
-from runfeed.storage.objects import Missing
-from runfeed.storage.platform import Platform
-from runfeed.storage.table import UNAVAILABLE
+from runfeed.storage.failures import UNAVAILABLE, Missing
+from runfeed.storage.writing.platform import Platform
 from tests.simulation import agents
 from tests.simulation.checks import Record, require
 from tests.simulation.faults import Boundary, Single, clients
@@ -36,7 +35,7 @@ def simulated():
     """Gives the worker virtual threads, event loops and chance, and makes a logged exception fail the schedule."""
     with ExitStack() as stack:
         for name, module in list(sys.modules.items()):
-            if name.startswith("runfeed.execution.") and hasattr(module, "threading"):
+            if name.startswith("runfeed.runtime.") and hasattr(module, "threading"):
                 stack.enter_context(patch.object(module, "threading", THREADING))
         stack.enter_context(patch.object(asyncio, "new_event_loop", Loop))
         stack.enter_context(patch.object(secrets, "token_hex", lambda size: World.active.random.randbytes(size).hex()))

@@ -13,9 +13,9 @@ from ag_ui.core import Event, Message
 from pydantic import TypeAdapter
 from starlette.testclient import TestClient
 
-from runfeed.handlers.auth import Gate
-from runfeed.handlers.stream import create
-from runfeed.storage.platform import Platform
+from runfeed.http.auth import Gate
+from runfeed.http.stream import create
+from runfeed.storage.writing.platform import Platform
 from tests.browser.gateway import Gateway
 from tests.support.servers import send, session_of
 from tests.support.sse import frames, read_events

@@ -11,11 +11,11 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
-from runfeed.handlers import history, start, stream
-from runfeed.handlers.auth import Gate
-from runfeed.handlers.openapi import document
+from runfeed.http import history, start, stream
+from runfeed.http.auth import Gate
+from runfeed.http.openapi import document
 from runfeed.settings import Settings
-from runfeed.storage.platform import Platform
+from runfeed.storage.writing.platform import Platform
 from tests.support.servers import clean_environment, send
 from tests.support.sse import read_events
 from tests.support.stock import stock_server
@@ -35,7 +35,7 @@ def test_the_document_has_every_route_and_no_other():
 
 
 def test_a_cold_start_does_not_load_the_document():
-    code = "import sys, runfeed.handlers.history; sys.exit('runfeed.handlers.openapi' in sys.modules)"
+    code = "import sys, runfeed.http.history; sys.exit('runfeed.http.openapi' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], env=clean_environment(), check=True)
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runfeed.rules.events import SUPERSEDED, custom
-from runfeed.rules.fold import fold
-from runfeed.stock import values
-from runfeed.stock.sieve import Retracted, Sieve
+from runfeed.core.events import SUPERSEDED, custom
+from runfeed.core.fold import fold
+from runfeed.http.protocols import values
+from runfeed.http.protocols.sieve import Retracted, Sieve
 
 
 def events_of(number, kind, name):

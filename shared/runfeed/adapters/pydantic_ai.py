@@ -14,9 +14,9 @@ from pydantic_core import to_json
 from runfeed.adapters.turn import Turn
 from runfeed.agents.results import ask_approval, denials
 from runfeed.errors import AgentError
-from runfeed.execution.context import Context
 from runfeed.models.base import CallDelta, Message
 from runfeed.models.library import messages, traits
+from runfeed.runtime.context import Context
 
 ERRORS = {"success": None, "denied": "denied", "interrupted": "incomplete", "skipped": "incomplete"}
 

@@ -13,12 +13,12 @@ from strands.types.exceptions import ContextWindowOverflowException
 
 from runfeed.adapters.turn import Turn
 from runfeed.agents.results import TOOL_FAILED
+from runfeed.core.codec import Json
 from runfeed.errors import AgentError, SetupError, ToolError
-from runfeed.execution.context import Context
 from runfeed.logs import logger
 from runfeed.models import failures
 from runfeed.models.base import CallDelta, ContextOverflow, Finish, Message, Reasoning, Source, Text
-from runfeed.rules.codec import Json
+from runfeed.runtime.context import Context
 
 USAGE = {
     "inputTokens": "inputTokens",

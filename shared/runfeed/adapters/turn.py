@@ -10,10 +10,10 @@ from runfeed.agents.recall import recall
 from runfeed.agents.reply import Reply
 from runfeed.agents.results import denials, report
 from runfeed.agents.window import Conversation, Window
-from runfeed.execution.context import Context
+from runfeed.core.codec import Json
 from runfeed.models.base import Finish, Message, ModelError
 from runfeed.models.failures import log_failure
-from runfeed.rules.codec import Json
+from runfeed.runtime.context import Context
 
 # The framework builds each request, so nothing is known of what came before an answer. A signature that covers that
 # can never be shown to be valid, and is not sent again.

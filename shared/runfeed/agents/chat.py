@@ -16,17 +16,17 @@ from runfeed.agents.reply import Reply
 from runfeed.agents.toolbox import Toolbox
 from runfeed.agents.transcript import text_of
 from runfeed.agents.window import Conversation, Window
+from runfeed.core.codec import Json
 from runfeed.errors import AgentError, SetupError
 from runfeed.models import as_model, identity_of, retries
 from runfeed.models.base import Model, Request
 from runfeed.models.text import clip, weight
-from runfeed.rules.codec import Json
 from runfeed.settings import Settings
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model as PydanticModel
 
-    from runfeed.execution.context import Context
+    from runfeed.runtime.context import Context
 
 
 class ChatAgent:

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic_core import ErrorDetails
 
+from runfeed.core.codec import Json
 from runfeed.models.arguments import decoded
-from runfeed.rules.codec import Json
 
 ENVELOPES = ("arguments", "parameters", "properties", "input", "args", "kwargs")
 NOTHING = ("", "null", "none", "undefined")

@@ -11,9 +11,9 @@ from itertools import takewhile
 
 from runfeed.agents.transcript import NO_ANSWER
 from runfeed.agents.window import Conversation, Window
+from runfeed.core.codec import Json
 from runfeed.errors import AgentError
 from runfeed.models.base import Message, ModelError
-from runfeed.rules.codec import Json
 
 REFUSALS = ("model_refused", "model_filtered", "context_overflow")
 # Whatever the words with them seem to say, which may quote a prompt. Firewalls answer 403 to text that they dislike.

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from runfeed.agents.budget import OVERHEAD
 from runfeed.agents.window import Window
-from runfeed.rules.codec import Json
+from runfeed.core.codec import Json
 
 if TYPE_CHECKING:
-    from runfeed.execution.context import Context
+    from runfeed.runtime.context import Context
 
 
 async def recall(ctx: "Context", budget: int) -> tuple[list[Json], Window]:

@@ -4,12 +4,12 @@ import secrets
 from typing import TYPE_CHECKING, Any
 
 from runfeed.agents.window import Window
+from runfeed.core.codec import Json
 from runfeed.errors import AgentError
 from runfeed.models.base import CallDelta, Finish, ModelError, Piece, Reasoning, Source, Text
-from runfeed.rules.codec import Json
 
 if TYPE_CHECKING:
-    from runfeed.execution.context import Context
+    from runfeed.runtime.context import Context
 
 CUT_SHORT = {
     "length": ("model_length", "The answer reached the model's length limit and was cut off."),

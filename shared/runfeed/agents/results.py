@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from runfeed.core.approvals import denial
+from runfeed.core.codec import Json
 from runfeed.models.text import clip
-from runfeed.rules.approvals import denial
-from runfeed.rules.codec import Json
 
 if TYPE_CHECKING:
-    from runfeed.execution.context import Context
+    from runfeed.runtime.context import Context
 
 TOOL_FAILED = "The tool failed. The details are in the server's log."
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from runfeed.agents.results import TOOL_FAILED, ask_approval, denials, report
 from runfeed.agents.tools import Tool
+from runfeed.core.codec import Json
+from runfeed.core.spans import INCOMPLETE
 from runfeed.errors import AgentError, SetupError, ToolError, UnknownOutcome
 from runfeed.logs import logger
 from runfeed.models.text import clip
-from runfeed.rules.codec import Json
-from runfeed.rules.spans import INCOMPLETE
 
 if TYPE_CHECKING:
-    from runfeed.execution.context import Context
+    from runfeed.runtime.context import Context
 
 
 class Toolbox:

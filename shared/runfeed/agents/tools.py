@@ -92,7 +92,7 @@ def arguments_model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise SetupError(f"tool {name}: {parameter.name} must be a parameter that can be passed by name")
-        if getattr(hints.get(parameter.name), "__module__", "") == "runfeed.execution.context":
+        if getattr(hints.get(parameter.name), "__module__", "") == "runfeed.runtime.context":
             raise SetupError(f"tool {name}: call runfeed.current_context() in place of the parameter {parameter.name}")
         # An alias lets a parameter be called `schema`, `json` or `_id`, which a field cannot.
         annotation = Annotated[hints.get(parameter.name, Any), Field(alias=parameter.name)]  # type: ignore[valid-type]

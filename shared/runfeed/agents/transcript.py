@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from runfeed.core.approvals import DENIED
+from runfeed.core.codec import Json
+from runfeed.core.spans import INCOMPLETE
 from runfeed.models.arguments import json_object
 from runfeed.models.base import Call, Message
 from runfeed.models.text import well_formed
-from runfeed.rules.approvals import DENIED
-from runfeed.rules.codec import Json
-from runfeed.rules.spans import INCOMPLETE
 
 NO_ANSWER = Message("assistant", "(This turn ended without an answer.)")
 EXPLANATIONS = {"incomplete": INCOMPLETE, "denied": DENIED}

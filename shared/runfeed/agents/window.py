@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict
 
 from runfeed.agents.budget import SHORTEST, limit_for, shortened, size
 from runfeed.agents.transcript import transcript
+from runfeed.core.codec import Json, dumps
 from runfeed.models.base import Message
-from runfeed.rules.codec import Json, dumps
 
 Turn = list[Message]  # a prompt, and all that answered it
 

@@ -11,8 +11,8 @@ from uuid import uuid4
 from runfeed import shapes
 from runfeed.cli import terminal
 from runfeed.client import Client
+from runfeed.core.codec import loads
 from runfeed.errors import ApiError
-from runfeed.rules.codec import loads
 
 _YES, _NO = ("y", "yes"), ("", "n", "no")
 

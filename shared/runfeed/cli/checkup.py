@@ -9,7 +9,7 @@ from uuid import uuid4
 import httpx
 
 from runfeed.client import TERMINAL
-from runfeed.rules.codec import Json, dumps, loads
+from runfeed.core.codec import Json, dumps, loads
 
 _RUN_ID = "checkup"
 _HELD_SECONDS = 0.3  # a buffered answer arrives and closes within this

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import httpx
 
 from runfeed.client import DEFAULT_URL, Client
+from runfeed.core.codec import Json, dumps
+from runfeed.core.events import RESUMED, sources_in, superseded_by
 from runfeed.errors import ApiError, SetupError
-from runfeed.rules.codec import Json, dumps
-from runfeed.rules.events import RESUMED, sources_in, superseded_by
 
 # What a terminal would obey and not show: control characters but tab and newline, and overrides of text direction.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

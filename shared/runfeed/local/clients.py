@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from runfeed.errors import SetupError
 from runfeed.settings import Settings
-from runfeed.storage.platform import client_config
+from runfeed.storage.reading.platform import client_config
 from runfeed.storage.schema import table_definitions
 
 if TYPE_CHECKING:

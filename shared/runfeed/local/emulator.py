@@ -24,10 +24,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from runfeed.core.lifecycle import ACTIVE
 from runfeed.local import guard
 from runfeed.local.backends import REGION, Objects, Tables
 from runfeed.local.disk import Address, Disk
-from runfeed.rules.states import ACTIVE
 from runfeed.settings import Settings
 from runfeed.storage.schema import TTL_ATTRIBUTE, table_definitions
 

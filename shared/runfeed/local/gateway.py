@@ -11,8 +11,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from runfeed.errors import Problem
-from runfeed.handlers import problems
-from runfeed.handlers.web import Api
+from runfeed.http import problems
+from runfeed.http.web import Api
 from runfeed.local.invocation import Invocation
 
 TIMEOUT_SECONDS = 29

@@ -17,15 +17,15 @@ from typing import Any
 
 import runfeed.agents.chat  # noqa: F401  Loaded once here for the many agents that use it.
 from runfeed.errors import AgentError, SetupError
-from runfeed.execution.loading import load_agent
-from runfeed.handlers import worker
+from runfeed.functions import worker
 from runfeed.local import clients, console
 from runfeed.local.invocation import Invocation
 from runfeed.local.sources import editable_files
 from runfeed.logs import logger
 from runfeed.models import load_model
+from runfeed.runtime.loading import load_agent
 from runfeed.settings import Settings
-from runfeed.storage.platform import Platform
+from runfeed.storage.writing.platform import Platform
 
 
 def main(orders: socket.socket, endpoint: str) -> None:

@@ -16,18 +16,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from runfeed.core import records
+from runfeed.core.codec import loads
 from runfeed.errors import Problem
-from runfeed.handlers import cors, history, start, stream, sweeper
-from runfeed.handlers.auth import Gate
+from runfeed.functions import sweeper
+from runfeed.http import cors, history, start, stream
+from runfeed.http.auth import Gate
 from runfeed.local import clients, gateway, guard
-from runfeed.local.followers import SharedTail
 from runfeed.local.invocation import Invocation
 from runfeed.local.pool import Job, Pool
 from runfeed.logs import logger
-from runfeed.rules import records
-from runfeed.rules.codec import loads
 from runfeed.settings import Settings
-from runfeed.storage.platform import Platform
+from runfeed.storage.writing.platform import Platform
 
 STREAMED = re.compile(
     r"/v1/(sessions/[^/]+/(events|export|blobs/[^/]+|runs/[^/]+/events)|ai-sdk/.+/stream|ag-ui/.+)",
@@ -50,9 +50,7 @@ class App:
         self.settings, self.endpoint, self.pool = settings, endpoint, pool
         self.start = gateway.Function("start", partial(start.create, platform("start"), gate))
         self.history = gateway.Function("history", partial(history.create, platform("history", reader=True), gate))
-        streams = platform("stream", reader=True)
-        streams.tail = SharedTail(streams.tail)
-        self.stream = stream.create(streams, gate)
+        self.stream = stream.create(platform("stream", reader=True), gate)
         sweeping = platform("sweeper")
         self.sweeper, self.sessions = sweeper.create(sweeping), sweeping.sessions
 

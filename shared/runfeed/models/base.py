@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from runfeed.core.codec import Json
 from runfeed.errors import AgentError
-from runfeed.rules.codec import Json
 
 
 @dataclass(frozen=True)

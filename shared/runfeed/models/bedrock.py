@@ -12,10 +12,10 @@ from pydantic_ai.models.bedrock import BedrockConverseModel
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.bedrock import BedrockModelProfile, BedrockProvider
 
+from runfeed.core.codec import Json, dumps, loads
 from runfeed.errors import AgentError
 from runfeed.models.keys import ModelKey
 from runfeed.models.library.model import KeyedModel
-from runfeed.rules.codec import Json, dumps, loads
 from runfeed.settings import Settings
 
 

@@ -11,10 +11,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from runfeed.core.codec import Json
 from runfeed.models import failures
 from runfeed.models.arguments import json_object, whole_objects
 from runfeed.models.base import CallDelta
-from runfeed.rules.codec import Json
 
 ORDINARY_START = re.compile(r'\s*\{\s*"')
 UNDECIDED_START = re.compile(r"\s*\{?\s*")

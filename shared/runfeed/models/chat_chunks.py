@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from runfeed.core.codec import Json
 from runfeed.models import failures
 from runfeed.models.base import Finish, Piece, Reasoning, Source
 from runfeed.models.calls import Calls
 from runfeed.models.think_tags import ThinkTags
-from runfeed.rules.codec import Json
 
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 REASONING_PARTS = ("thinking", "reasoning")

@@ -6,8 +6,8 @@ import re
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
+from runfeed.core.codec import Json
 from runfeed.models.base import Call, CallDelta, Finish, Piece, Request, Text, ToolSpec
-from runfeed.rules.codec import Json
 
 # The built-in agent's tools, and the words that call each.
 CUES = {

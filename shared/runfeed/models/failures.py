@@ -13,10 +13,10 @@ from dataclasses import asdict, replace
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
+from runfeed.core.codec import Json, loads
 from runfeed.errors import AgentError
 from runfeed.logs import logger, private_fields_shown
 from runfeed.models.base import ContextOverflow, ModelError, ProviderReport, Transient
-from runfeed.rules.codec import Json, loads
 
 TOO_LONG = (
     r"context[ _-](length|size|window|limit)|(prompt|input) (is )?too long|too many (input )?tokens(?!, please| per)"

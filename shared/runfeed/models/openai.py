@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from runfeed.core.codec import Json, dumps, loads
 from runfeed.errors import SetupError
 from runfeed.models import failures, http
 from runfeed.models.base import Message, Piece, Request
@@ -15,7 +16,6 @@ from runfeed.models.chat_chunks import ChunkReader
 from runfeed.models.keys import ModelKey
 from runfeed.models.remote import PerLoop, RemoteModel
 from runfeed.models.sse import event_data
-from runfeed.rules.codec import Json, dumps, loads
 from runfeed.settings import Settings
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"

@@ -3,11 +3,12 @@
 The item holds a set of tickets. Adding to a set and deleting from it are safe to repeat and need no condition.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from runfeed.rules.codec import Json
+from runfeed.core.codec import Json
+from runfeed.storage.clock import Clock
 from runfeed.storage.schema import TTL_ATTRIBUTE
-from runfeed.storage.table import Table, attribute
+from runfeed.storage.table import attribute
 
 _SORT_KEY = "open"
 _KEPT_SECONDS = 24 * 3600
@@ -26,9 +27,12 @@ class Ticket(NamedTuple):
         return cls(int(opened), token, int(expires))
 
 
-class Streams(Table):
+class Streams:
+    def __init__(self, client: Any, table: str, clock: Clock) -> None:
+        self._client, self._table, self._clock = client, table, clock
+
     def tickets(self, owner: str) -> set[Ticket]:
-        return _tickets(self.get(_key(owner), _SORT_KEY, consistent=False))
+        return _tickets(self._client.get_item(**self._place(owner), ConsistentRead=False).get("Item"))
 
     def add(self, owner: str, ticket: Ticket) -> set[Ticket]:
         """Gives all of the user's tickets."""
@@ -42,16 +46,15 @@ class Streams(Table):
             "UpdateExpression": f"SET #expires = :expires {verb} tickets :tickets",
             "ExpressionAttributeNames": {"#expires": TTL_ATTRIBUTE},
             "ExpressionAttributeValues": {
-                ":expires": attribute(self.clock.now() // 1000 + _KEPT_SECONDS),
+                ":expires": attribute(self._clock.now() // 1000 + _KEPT_SECONDS),
                 ":tickets": {"SS": ["/".join(map(str, ticket)) for ticket in tickets]},
             },
             "ReturnValues": "ALL_NEW",
         }
-        return _tickets(self.update(_key(owner), _SORT_KEY, update))
+        return _tickets(self._client.update_item(**self._place(owner), **update).get("Attributes"))
 
-
-def _key(owner: str) -> str:
-    return f"streams#{owner}"
+    def _place(self, owner: str) -> Json:
+        return {"TableName": self._table, "Key": {"pk": {"S": f"streams#{owner}"}, "sk": {"S": _SORT_KEY}}}
 
 
 def _tickets(item: Json | None) -> set[Ticket]:

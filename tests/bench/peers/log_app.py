@@ -4,10 +4,10 @@ It appends as that project's own producer does: one request in flight, carrying 
 """
 
 import asyncio
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import ujson
 import urllib3
 import uvicorn
 from starlette.applications import Starlette
@@ -23,7 +23,7 @@ running = set()
 
 async def call(method, path, events=None, close=False):
     headers = {"Content-Type": "application/json"} | ({"Stream-Closed": "true"} if close else {})
-    body = ujson.dumps(events) if events else None
+    body = json.dumps(events) if events else None
     response = await asyncio.get_running_loop().run_in_executor(threads, log.urlopen, method, path, body, headers)
     assert response.status < 300, response.data
 

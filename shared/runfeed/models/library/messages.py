@@ -6,9 +6,9 @@ from dataclasses import replace
 from pydantic import TypeAdapter
 from pydantic_ai import messages as m
 
+from runfeed.core.codec import Json
 from runfeed.models import failures
 from runfeed.models.base import Finish, Message, Reasoning, Source, Text
-from runfeed.rules.codec import Json
 
 PARTS = TypeAdapter(list[m.TextPart | m.ThinkingPart | m.ToolCallPart])
 

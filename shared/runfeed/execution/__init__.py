@@ -1,1 +1,0 @@
-"""Running an agent inside the worker."""

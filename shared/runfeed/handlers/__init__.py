@@ -1,1 +1,0 @@
-"""The Lambda functions. Each parses a request, calls one operation and answers."""

@@ -1,1 +1,0 @@
-"""Everything that changes a session or a run."""

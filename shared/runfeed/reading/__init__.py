@@ -1,1 +1,0 @@
-"""Everything that only reads: sessions, history and event logs."""

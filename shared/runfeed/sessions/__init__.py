@@ -1,0 +1,1 @@
+"""Sessions as users see and change them: prompts, history, feeds and deletion."""
