@@ -1,4 +1,7 @@
 from runfeed.http import history
-from runfeed.http.deployed import platform_and_gate
+from runfeed.http.auth import Authenticator
+from runfeed.http.proxy_events import lambda_handler
+from runfeed.storage.reading.platform import Reader
 
-handler = history.create(*platform_and_gate())
+reader = Reader.from_environment()
+handler = lambda_handler(history.create(reader, Authenticator.on_lambda(reader.settings)))

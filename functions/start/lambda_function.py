@@ -1,4 +1,7 @@
 from runfeed.http import start
-from runfeed.http.deployed import platform_and_gate
+from runfeed.http.auth import Authenticator
+from runfeed.http.proxy_events import lambda_handler
+from runfeed.storage.writing.platform import Platform
 
-handler = start.create(*platform_and_gate())
+platform = Platform.from_environment()
+handler = lambda_handler(start.create(platform, Authenticator.on_lambda(platform.settings)))

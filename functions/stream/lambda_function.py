@@ -1,10 +1,11 @@
 """On AWS, run.sh serves `streaming`. Where a response cannot stream, `handler` returns what is ready and closes."""
 
-from mangum import Mangum
-
 from runfeed.http import stream
-from runfeed.http.deployed import platform_and_gate
+from runfeed.http.auth import Authenticator
+from runfeed.http.proxy_events import lambda_handler
+from runfeed.storage.reading.platform import Reader
 
-platform, gate = platform_and_gate()
-streaming = stream.create(platform, gate)
-handler = Mangum(stream.create(platform, gate, buffered=True), lifespan="off", text_mime_types=["json", "text/"])
+reader = Reader.from_environment()
+authenticator = Authenticator.on_lambda(reader.settings)
+streaming = stream.create(reader, authenticator)
+handler = lambda_handler(stream.create(reader, authenticator, buffered=True))

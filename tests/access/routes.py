@@ -1,17 +1,17 @@
-"""Every route of the three HTTP functions, found in their own tables, as a request that could succeed."""
+"""Every route of the three HTTP functions, as a request that could succeed."""
 
-import asyncio
-import re
 from typing import NamedTuple
 from unittest.mock import Mock
 
 import httpx
 
-from runfeed.http import history, start, stream
-from runfeed.http.auth import Gate
-from runfeed.local.invocation import Invocation
+from runfeed.http import history, routes, start, stream
+from runfeed.http.auth import Authenticator
+from runfeed.http.proxy_events import lambda_handler
 from runfeed.settings import Settings
+from runfeed.storage.reading.platform import Reader
 from runfeed.storage.writing.platform import Platform
+from tests.support.functions import invoke
 
 PUBLIC = {"/", "/assets/{name}", "/config.json", "/health", "/openapi.json"}
 S = "/v1/sessions/{session_id}"
@@ -50,29 +50,20 @@ class Functions:
 
     def __init__(self, env):
         settings = Settings.from_environment(env)
-        platform, gate = Platform(settings, None, Mock(["meta"]), None), Gate(settings)
-        self.apis = {"start": start.create(platform, gate), "history": history.create(platform, gate)}
-        self.stream = stream.create(platform, gate)
-
-    def routes(self):
-        found = [Route("stream", "GET", route.path) for route in self.stream.routes]
-        for name, api in self.apis.items():
-            table = [*api.app._static_routes, *api.app._dynamic_routes]
-            found += [Route(name, route.method, route.openapi_path) for route in table]
-        return [route._replace(path=re.sub(r":\w+}", "}", route.path)) for route in found]
+        absent = Mock(**dict.fromkeys(("get_item.side_effect", "query.side_effect"), LookupError("no storage")))
+        reader, authenticator = Reader(settings, absent, Mock()), Authenticator(settings)
+        self.handlers = {
+            "start": lambda_handler(start.create(Platform(settings, None, Mock(["meta"]), None), authenticator)),
+            "history": lambda_handler(history.create(reader, authenticator)),
+            "stream": lambda_handler(stream.create(reader, authenticator, buffered=True)),
+        }
 
     def ask(self, route, headers=None, body=None):
-        url = route.request()["url"]
-        if route.function == "stream":
-            client = httpx.AsyncClient(transport=httpx.ASGITransport(self.stream), base_url="http://stream")
-            return asyncio.run(client.get(url, headers=headers))
-        event = {"httpMethod": route.method, "path": url, "headers": headers, "body": body, "requestContext": {}}
-        result = self.apis[route.function](event, Invocation(route.function, 0))
-        listed = [(name, value) for name, values in result["multiValueHeaders"].items() for value in values]
-        return httpx.Response(result["statusCode"], headers=listed, text=result["body"] or "")
+        request = httpx.Request(route.method, route.request()["url"], headers=headers, content=body)
+        return invoke(self.handlers[route.function], request)
 
 
-ROUTES = Functions({}).routes()
+ROUTES = [Route(route.function, route.method, route.path) for route in routes.ROUTES]
 PRIVATE = [route for route in ROUTES if route.path not in PUBLIC]
 
 

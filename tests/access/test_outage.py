@@ -1,11 +1,13 @@
-"""While storage is down or throttled every route says 503, and what was acknowledged is still there afterwards."""
+"""While storage is down or throttled every route says 503 and loses nothing. A permanent fault is a 500."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from botocore.exceptions import ClientError, NoCredentialsError, ParamValidationError, ReadTimeoutError
 
+from runfeed.storage.failures import Contended, is_permanent
 from tests.access.routes import PRIVATE, refusal
 from tests.support.relay import Forwarder, relay_to
 from tests.support.servers import DevServer, send
@@ -22,6 +24,14 @@ DROP = None, ""
 OUTAGES = {
     "down": lambda operation: DROP,
     "throttled": lambda operation: THROTTLED if operation else SLOW_DOWN,
+}
+
+# The code from DynamoDB, and the status and code from S3.
+PERMANENT_FAULTS = {
+    "permissions": ("AccessDeniedException", 403, "AccessDenied"),
+    "credentials": ("UnrecognizedClientException", 403, "InvalidAccessKeyId"),
+    "missing": ("ResourceNotFoundException", 404, "NoSuchBucket"),
+    "invalid": ("ValidationException", 400, "InvalidArgument"),
 }
 
 
@@ -65,6 +75,11 @@ def failing(relay, fault):
         relay.fault = working
 
 
+def storage_error(status, code, *reasons):
+    response = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}
+    return ClientError(response | {"CancellationReasons": [{"Code": reason} for reason in reasons]}, "Operation")
+
+
 def assert_unavailable(response):
     assert refusal(response) == (503, "unavailable"), response.request
     assert int(response.headers["retry-after"]) > 0
@@ -95,7 +110,7 @@ def test_a_throttled_transaction_is_refused_and_can_be_repeated(relay, new_user)
     assert text_of(read_events(http, f"{send(http, 'hi', 's1')}/events")) == "hi"
 
 
-def test_a_stream_goes_on_when_it_cannot_be_counted(relay, new_user):
+def test_a_stream_goes_on_when_it_cannot_be_counted(server, relay, new_user):
     http, refused = new_user(), []
     queue = {"baseVersion": 0, "items": [{"id": "r1", "text": "hi", "held": True}]}
     http.patch("/v1/sessions/s1/queue", json=queue).raise_for_status()
@@ -111,3 +126,58 @@ def test_a_stream_goes_on_when_it_cannot_be_counted(relay, new_user):
             until(lambda: refused)
         http.patch("/v1/sessions/s1/queue", json={"baseVersion": 1, "items": [{"id": "r1", "held": False}]})
         assert b"RUN_FINISHED" in response.read()
+    assert "(AccessDeniedException) when calling the UpdateItem" in server.log()
+
+
+@pytest.mark.parametrize("fault", PERMANENT_FAULTS)
+def test_a_permanent_fault_of_the_tables_is_a_500_with_its_cause_in_the_log(fault, server, relay, new_user):
+    http, code = new_user(), PERMANENT_FAULTS[fault][0]
+    with failing(relay, lambda operation: operation and (400, json.dumps({"__type": _DYNAMODB + code}))):
+        for route in PRIVATE:
+            response = http.request(**route.request())
+            assert refusal(response) == (500, "internal"), route
+            assert "retry-after" not in response.headers
+            assert code not in response.text
+    assert f"({code}) when calling the GetItem" in server.log()
+
+
+@pytest.mark.parametrize("fault", PERMANENT_FAULTS)
+def test_a_stream_whose_log_can_never_be_read_does_not_invite_another_try(fault, server, relay, new_user):
+    http, (_, status, code) = new_user(), PERMANENT_FAULTS[fault]
+    run = send(http, "hi", "s1")
+    read_events(http, f"{run}/events")
+    with failing(relay, lambda operation: not operation and (status, f"<Error><Code>{code}</Code></Error>")):
+        for path in f"{run}/events", "/v1/sessions/s1/events?after=r1/0":
+            assert refusal(http.get(path)) == (500, "internal"), path
+        assert '"code":"internal"' in http.get("/v1/ag-ui/s1/runs/r1").text
+    assert f"({code}) when calling the GetObject" in server.log()
+
+
+def test_a_stream_whose_log_cannot_be_read_for_now_closes_and_can_be_resumed(relay, new_user):
+    http = new_user()
+    run = send(http, "hi", "s1")
+    read_events(http, f"{run}/events")
+    with failing(relay, lambda operation: not operation and SLOW_DOWN):
+        response = http.get(f"{run}/events")
+    assert (response.status_code, response.text) == (200, "retry: 250\n\n")
+    assert text_of(read_events(http, f"{run}/events")) == "hi"
+
+
+@pytest.mark.parametrize(
+    ("error", "permanent"),
+    [
+        (NoCredentialsError(), True),
+        (ParamValidationError(report="wrong"), True),
+        (ReadTimeoutError(endpoint_url="storage"), False),
+        (storage_error(400, "ExpiredTokenException"), True),
+        (storage_error(301, "PermanentRedirect"), True),
+        (storage_error(400, "TransactionCanceledException", "None", "ValidationError"), True),
+        (storage_error(400, "TransactionCanceledException", "None", "TransactionConflict"), False),
+        (storage_error(400, "ProvisionedThroughputExceededException"), False),
+        (storage_error(400, "RequestTimeout"), False),
+        (storage_error(500, "InternalServerError"), False),
+        (Contended(), False),
+    ],
+)
+def test_which_faults_are_permanent(error, permanent):
+    assert is_permanent(error) == permanent

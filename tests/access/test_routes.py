@@ -14,7 +14,7 @@ from runfeed.core.records import owner_of
 from runfeed.errors import Problem, SetupError
 from runfeed.http import run_token
 from runfeed.settings import Settings
-from runfeed.storage.writing.platform import Platform
+from runfeed.storage.reading.platform import Reader
 from tests.access.routes import PRIVATE, ROUTES, Functions, Route, S, refusal
 from tests.support.issuer import new_key
 from tests.support.servers import DevServer, send, session_of
@@ -158,11 +158,11 @@ def test_a_runs_token_ends_with_its_time_or_its_session(server, new_user):
     assert text_of(read_events(server.http, granted["url"])) == "hi"
 
     clock = SimpleNamespace(now=lambda: granted["expiresAt"] - 1)
-    platform = Platform(server.settings, server.dynamodb, server.s3, None, clock)
-    assert run_token.admit(platform, granted["token"], "s1", "r1").session_id == "s1"
+    reader = Reader(server.settings, server.dynamodb, server.s3, clock)
+    assert run_token.admit(reader, granted["token"], "s1", "r1").session_id == "s1"
     clock.now = lambda: granted["expiresAt"]
     with pytest.raises(Problem, match="expired"):
-        run_token.admit(platform, granted["token"], "s1", "r1")
+        run_token.admit(reader, granted["token"], "s1", "r1")
 
     http.delete(session_of(run)).raise_for_status()
     assert server.http.get(granted["url"]).status_code == 401

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from runfeed.core.records import owner_of
-from runfeed.http.seats import LOOK_SECONDS
+from runfeed.http.permits import CHECK_SECONDS
 from runfeed.storage.clock import Clock
 from runfeed.storage.streams import Streams, Ticket
 from tests.support.relay import READS, relay_to
@@ -52,7 +52,7 @@ def test_a_ninth_stream_ends_the_oldest_and_no_other(server, relay, new_user, co
         oldest, *rest = [stack.enter_context(http.stream("GET", url)) for http, url in ways]
         opened = time.monotonic()
         assert b": too_many_streams\n" in oldest.read()
-        until(lambda: time.monotonic() > opened + LOOK_SECONDS + 1)  # by when each of the others has looked too
+        until(lambda: time.monotonic() > opened + CHECK_SECONDS + 1)  # by when each of the others has looked too
         assert len(count.tickets(owner_of("dana"))) == 8
         hold(dana, False), hold(other, False)
         with ThreadPoolExecutor(9) as pool:

@@ -4,7 +4,6 @@ import json
 import subprocess
 
 import pytest
-from aws_lambda_powertools.event_handler import APIGatewayRestResolver
 
 from runfeed.errors import SetupError
 from runfeed.http import assets
@@ -66,7 +65,7 @@ def test_only_the_pages_files_are_served(server, name):
 
 def test_sign_in_settings_are_refused_when_partial_or_unsafe():
     with pytest.raises(SetupError, match="RUNFEED_OIDC_AUTHORIZE_URL and RUNFEED_OIDC_TOKEN_URL"):
-        assets.register(APIGatewayRestResolver(), Settings(oidc_client_id="page"))
+        assets.ChatPage(Settings(oidc_client_id="page"))
     for url in "http://issuer.invalid/token", "https://issuer.invalid; script-src */", "javascript:alert(1)":
         with pytest.raises(SetupError, match="RUNFEED_OIDC_TOKEN_URL"):
             Settings.from_environment({"RUNFEED_OIDC_TOKEN_URL": url})

@@ -5,12 +5,15 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from runfeed.http import history, stream
-from runfeed.http.auth import Gate
-from runfeed.storage.writing.platform import Platform
+from runfeed.http.routes import ROUTES
+from runfeed.local.server import App
+from runfeed.settings import Settings
+from runfeed.storage.reading.platform import Reader
 from tests.support.relay import READS, relay_to
 from tests.support.servers import ROOT, DevServer, clean_environment, send, session_of
 from tests.support.sse import read_events, text_of
@@ -32,22 +35,13 @@ def server(relay):
         yield server
 
 
-def get_routes(server):
-    platform, gate = Platform(server.settings, server.dynamodb, server.s3, None), Gate(server.settings)
-    resolver = history.create(platform, gate).app
-    buffered = [route.path for route in resolver._static_routes + resolver._dynamic_routes if route.method == "GET"]
-    streamed = [route.path for route in stream.create(platform, gate).routes if "GET" in route.methods]
-    assert buffered and streamed
-    return buffered + streamed
-
-
 def address(route, run):
     _, _, _, session, _, run_id = run.split("/")
 
     def value(parameter):
         return run_id if "run" in parameter[1] else "other" if "name" in parameter[1] else session
 
-    return re.sub(r"[<{](\w+)[^>}]*[>}]", value, route)
+    return re.sub(r"{(\w+)}", value, route)
 
 
 def visit(server, path):
@@ -87,7 +81,7 @@ def test_no_get_writes_or_executes_anything(server, relay, tmp_path):
     assert effects == "r1\nr1\n"
 
     relay.calls.clear()
-    routes = get_routes(server)
+    routes = [route.path for route in ROUTES if route.method == "GET"]
     statuses = {
         route: {
             visit(server, address(route, run))
@@ -108,7 +102,15 @@ def test_no_get_writes_or_executes_anything(server, relay, tmp_path):
     until(lambda: server.http.get(overdue).json()["state"] == "failed")
 
 
-def test_the_import_contracts_fail_when_a_reader_reaches_for_the_worker(tmp_path):
+@pytest.mark.parametrize(
+    ("module", "imported"),
+    [
+        ("http/sse.py", "runfeed.functions.worker"),
+        ("http/app.py", "runfeed.storage.writing.platform"),
+        ("http/protocols/history.py", "runfeed.sessions.prompts"),
+    ],
+)
+def test_the_import_contracts_fail_when_a_reader_reaches_for_a_writer(module, imported, tmp_path):
     shutil.copytree(ROOT / "shared/runfeed", tmp_path / "runfeed", ignore=shutil.ignore_patterns("__pycache__"))
 
     def lint():
@@ -117,6 +119,21 @@ def test_the_import_contracts_fail_when_a_reader_reaches_for_the_worker(tmp_path
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
 
     assert "Readers only read KEPT" in lint()
-    with (tmp_path / "runfeed/http/sse.py").open("a") as file:
-        file.write("import runfeed.functions.worker\n")
+    with (tmp_path / "runfeed" / module).open("a") as file:
+        file.write(f"import {imported}\n")
     assert "Readers only read BROKEN" in lint()
+
+
+@pytest.mark.parametrize(("function", "writes"), [("start", True), ("history", False), ("stream", False)])
+def test_on_lambda_only_start_loads_the_writing_half(function, writes):
+    code = "import sys, lambda_function; print('runfeed.storage.writing' in sys.modules)"
+    folder, environment = ROOT / "functions" / function, clean_environment()
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=environment, text=True)
+    assert printed.strip() == str(writes)
+
+
+def test_runfeed_dev_gives_history_and_stream_only_a_reader(relay, monkeypatch):
+    for function in history, stream:
+        monkeypatch.setattr(function, "create", Mock(wraps=function.create))
+    App(Settings(), relay.url, Mock())
+    assert [type(function.create.call_args.args[0]) for function in (history, stream)] == [Reader, Reader]

@@ -99,7 +99,7 @@ def test_the_console_shows_a_traceback_and_no_metrics(server):
 
 def complaint(folder, *arguments, env=None):
     command = [sys.executable, "-m", "runfeed", "dev", "--port", "0", *map(str, arguments)]
-    environment = clean_environment() | {"PYTHONPATH": str(ROOT)} | (env or {})
+    environment = clean_environment() | {"PYTHONPATH": f"{ROOT}/shared:{ROOT}"} | (env or {})
     ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=90)
     [line] = (ended.stdout + ended.stderr).splitlines()
     assert ended.returncode == 1

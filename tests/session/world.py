@@ -10,24 +10,26 @@ from contextlib import ExitStack, contextmanager
 from uuid import uuid4
 
 import httpx
-from starlette.testclient import TestClient
 
 from runfeed.core.records import Job
 from runfeed.functions import sweeper, worker
-from runfeed.http import history, start, stream
-from runfeed.http.auth import Gate
+from runfeed.http import history, routes, start, stream
+from runfeed.http.auth import Authenticator
+from runfeed.http.proxy_events import lambda_handler
 from runfeed.local.clients import connect, create_missing
 from runfeed.local.invocation import Invocation
 from runfeed.runtime.attempt import Attempt
 from runfeed.settings import Settings
 from runfeed.storage.clock import Clock
+from runfeed.storage.reading.platform import Reader
 from runfeed.storage.writing.platform import Platform
 from tests.agents.gated import perform
 from tests.support.chat import Chat, traces
+from tests.support.functions import invoke
 
 COMMIT = "TransactWriteItems"
 FUNCTIONS = ("start", "history", "stream", "worker", "sweeper")
-STREAMED = ("events", "export", "blobs")
+READERS = ("history", "stream")
 
 
 class Crash(BaseException):
@@ -57,12 +59,13 @@ class World:
 
     def restart(self):
         """New instances of every function, with nothing cached."""
-        platforms = {name: Platform(self.settings, *self.clients[name], self._invoke, self.clock) for name in FUNCTIONS}
-        gate = Gate(self.settings, local=True)
-        self.platforms = platforms
-        self._start = start.create(platforms["start"], gate)
-        self._history = history.create(platforms["history"], gate)
-        self._stream = TestClient(stream.create(platforms["stream"], gate, buffered=True))
+        platforms = self.platforms = {name: self._platform(name) for name in FUNCTIONS}
+        authenticator = Authenticator(self.settings, local=True)
+        self._handlers = {
+            "start": lambda_handler(start.create(platforms["start"], authenticator)),
+            "history": lambda_handler(history.create(platforms["history"], authenticator)),
+            "stream": lambda_handler(stream.create(platforms["stream"], authenticator, buffered=True)),
+        }
         self._worker = worker.create(platforms["worker"], self._agent)
 
     def chat(self):
@@ -145,6 +148,11 @@ class World:
             yield cost
         cost.update(calls, bytes=sum(sizes))
 
+    def _platform(self, function):
+        if function in READERS:
+            return Reader(self.settings, *self.clients[function], self.clock)
+        return Platform(self.settings, *self.clients[function], self._invoke, self.clock)
+
     def _invoke(self, job):
         self.jobs.append(job)
 
@@ -153,19 +161,7 @@ class World:
         return perform(ctx)
 
     def _answer(self, request):
-        if request.method == "GET" and set(request.url.path.split("/")) & set(STREAMED):
-            answer = self._stream.get(request.url.raw_path.decode(), headers=dict(request.headers))
-            return httpx.Response(answer.status_code, headers=dict(answer.headers), content=answer.content)
-        event = {
-            "path": request.url.path,
-            "httpMethod": request.method,
-            "headers": dict(request.headers),
-            "queryStringParameters": dict(request.url.params),
-            "requestContext": {"stage": "test"},
-            "body": request.content.decode(),
-        }
-        result = (self._history if request.method == "GET" else self._start)(event, _context())
-        return httpx.Response(result["statusCode"], content=result["body"] or "")
+        return invoke(self._handlers[routes.function_for(request.method, request.url.path)], request)
 
 
 def crash():

@@ -13,9 +13,9 @@ from ag_ui.core import Event, Message
 from pydantic import TypeAdapter
 from starlette.testclient import TestClient
 
-from runfeed.http.auth import Gate
+from runfeed.http.auth import Authenticator
 from runfeed.http.stream import create
-from runfeed.storage.writing.platform import Platform
+from runfeed.storage.reading.platform import Reader
 from tests.browser.gateway import Gateway
 from tests.support.servers import send, session_of
 from tests.support.sse import frames, read_events
@@ -88,7 +88,7 @@ def test_a_stream_ends_in_an_error_before_lambdas_deadline(server, path, body):
 def test_a_front_door_that_buffers_waits_for_the_answer(server, path, body):
     session = uuid4().hex
     url = stream_of(server, path, body(session, "hold"))
-    app = create(Platform(server.settings, server.dynamodb, server.s3, None), Gate(server.settings, True), True)
+    app = create(Reader(server.settings, server.dynamodb, server.s3), Authenticator(server.settings, True), True)
     threading.Timer(0.7, server.release, [session]).start()
     assert " The end." in TestClient(app).get(url).text
 

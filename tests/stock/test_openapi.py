@@ -1,7 +1,5 @@
-import re
 import subprocess
 import sys
-from unittest.mock import Mock
 
 import pytest
 import schemathesis
@@ -11,11 +9,8 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
-from runfeed.http import history, start, stream
-from runfeed.http.auth import Gate
+from runfeed.http import routes
 from runfeed.http.openapi import document
-from runfeed.settings import Settings
-from runfeed.storage.writing.platform import Platform
 from tests.support.servers import clean_environment, send
 from tests.support.sse import read_events
 from tests.support.stock import stock_server
@@ -25,11 +20,7 @@ ROUTES = sorted((method.upper(), path) for path, methods in document()["paths"].
 
 
 def test_the_document_has_every_route_and_no_other():
-    platform, gate = Platform(Settings(), Mock(), Mock(), Mock()), Gate(Settings())
-    served = [("GET", route.path) for route in stream.create(platform, gate).routes]
-    for app in (start.create(platform, gate).app, history.create(platform, gate).app):
-        routes = [route for route in app._static_routes + app._dynamic_routes if route.include_in_schema]
-        served += [(route.method, re.sub(r"<(\w+)>", r"{\1}", route.path)) for route in routes]
+    served = [(route.method, route.path) for route in routes.ROUTES if route.in_openapi]
     assert len(ROUTES) > 20
     assert sorted(served) == ROUTES
 

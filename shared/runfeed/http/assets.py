@@ -8,10 +8,12 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from aws_lambda_powertools.event_handler import APIGatewayRestResolver, Response
+from starlette.responses import Response
 
 from runfeed.errors import Problem, SetupError
+from runfeed.http.calls import Call
 from runfeed.settings import Settings, variable
+from runfeed.storage.reading.platform import Reader
 
 FOLDER = Path(__file__).parent.parent / "web"
 MEDIA_TYPES = {
@@ -25,39 +27,36 @@ MEDIA_TYPES = {
 SIGN_IN = {"clientId": "oidc_client_id", "authorizeUrl": "oidc_authorize_url", "tokenUrl": "oidc_token_url"}
 
 
-def register(app: APIGatewayRestResolver, settings: Settings) -> None:
-    demo = settings.agent is None and settings.model == "demo"
-    config = json.dumps({"signIn": _sign_in(settings), "demo": demo})
+class ChatPage:
+    def __init__(self, settings: Settings) -> None:
+        demo = settings.agent is None and settings.model == "demo"
+        self._config = json.dumps({"signIn": _sign_in(settings), "demo": demo})
 
-    def answer(body: str, media_type: str) -> Response[str]:
-        etag = f'"{hashlib.sha256(body.encode()).hexdigest()[:32]}"'
-        fresh = etag in app.current_event.headers.get("if-none-match", "")
-        return Response(
-            status_code=304 if fresh else 200,
-            content_type=f"{media_type}; charset=utf-8",
-            body="" if fresh else body,
-            headers={
-                "Cache-Control": "no-cache",
-                "Content-Security-Policy": _policy(settings.oidc_token_url),
-                "ETag": etag,
-                "Referrer-Policy": "no-referrer",
-                "X-Content-Type-Options": "nosniff",
-            },
-        )
+    def index(self, call: Call[Reader]) -> Response:
+        return _file_reply(call, _files()["index.html"], "text/html")
 
-    @app.get("/", include_in_schema=False)
-    def page() -> Response[str]:
-        return answer(_files()["index.html"], "text/html")
-
-    @app.get("/assets/<name>", include_in_schema=False)
-    def asset(name: str) -> Response[str]:
+    def asset(self, call: Call[Reader]) -> Response:
+        name = call.path_values["name"]
         if name not in _files() or name == "index.html":
             raise Problem("not_found", "There is no such file.")
-        return answer(_files()[name], MEDIA_TYPES[Path(name).suffix])
+        return _file_reply(call, _files()[name], MEDIA_TYPES[Path(name).suffix])
 
-    @app.get("/config.json", include_in_schema=False)
-    def page_settings() -> Response[str]:
-        return answer(config, "application/json")
+    def config(self, call: Call[Reader]) -> Response:
+        return _file_reply(call, self._config, "application/json")
+
+
+def _file_reply(call: Call[Reader], body: str, media_type: str) -> Response:
+    etag = f'"{hashlib.sha256(body.encode()).hexdigest()[:32]}"'
+    headers = {
+        "Cache-Control": "no-cache",
+        "Content-Security-Policy": _policy(call.platform.settings.oidc_token_url),
+        "Content-Type": f"{media_type}; charset=utf-8",
+        "ETag": etag,
+        "Referrer-Policy": "no-referrer",
+        "X-Content-Type-Options": "nosniff",
+    }
+    unchanged = etag in call.request.headers.get("if-none-match", "")
+    return Response(None, 304, headers) if unchanged else Response(body, 200, headers)
 
 
 @cache

@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import os
 import pkgutil
 import re
 from collections.abc import Callable, Mapping
+from typing import Self
 
 from runfeed.errors import Problem, SetupError
 from runfeed.settings import OIDC_URL, Settings, variable
@@ -20,7 +22,9 @@ _NOTHING_SET = (
 )
 
 
-class Gate:
+class Authenticator:
+    """Names the user of a request, by the sign-in hook and then by a bearer token."""
+
     def __init__(self, settings: Settings, local: bool = False) -> None:
         """Settings that cannot be used stop a local server. A deployment starts, and gives the reason to everyone."""
         self._schemes: list[Scheme] = []
@@ -34,12 +38,17 @@ class Gate:
         if local and not self._schemes:
             self._schemes = [lambda _: LOCAL_USER]
 
-    def check_open(self) -> None:
+    @classmethod
+    def on_lambda(cls, settings: Settings) -> Self:
+        """`sam local` sets AWS_SAM_LOCAL, and has one local user as `runfeed dev` does."""
+        return cls(settings, local=os.environ.get("AWS_SAM_LOCAL") == "true")
+
+    def require_configured(self) -> None:
         if not self._schemes:
             raise Problem("sign_in_not_configured", f"This deployment refuses everyone. {self._fault}")
 
     def user(self, headers: Mapping[str, str]) -> str:
-        self.check_open()
+        self.require_configured()
         lowered = {name.lower(): value for name, value in headers.items()}
         for scheme in self._schemes:
             if user := scheme(lowered):
@@ -66,7 +75,7 @@ def _hook(settings: Settings) -> Scheme | None:
     try:
         hook = pkgutil.resolve_name(reference)
     except Exception as error:
-        # Everyone is told this, so it leaves out the message of whatever the module raised.
+        # Any caller can read this error, so it leaves out the message of whatever the module raised.
         cause = f"{type(error).__name__}{f' for {error.name}' if isinstance(error, ImportError) else ''}"
         raise SetupError(f"RUNFEED_AUTH_HOOK: cannot load {reference} as MODULE:NAME ({cause}).") from error
     if not callable(hook):
@@ -76,7 +85,7 @@ def _hook(settings: Settings) -> Scheme | None:
         user = hook(headers)
         if inspect.iscoroutine(user):
             user = asyncio.run(user)
-        # str(True) would make everyone one user.
+        # A hook that returns True for every good key would otherwise make all callers the same user.
         if user and not isinstance(user, str):
             raise TypeError(f"{reference} must return the user's id as text, or None, not {type(user).__name__}")
         return user or None

@@ -65,7 +65,7 @@ class Bearer:
 
 
 class Keys:
-    """PyJWKClient's own cache asks a failing issuer again on every request, and drops its keys meanwhile."""
+    """The issuer's keys. PyJWKClient's own cache would drop them in an outage, and ask again on every request."""
 
     def __init__(self, url: str) -> None:
         self._client = jwt.PyJWKClient(url, cache_jwk_set=False, timeout=_FETCH_SECONDS)
@@ -77,7 +77,7 @@ class Keys:
     def find(self, key_id: str | None) -> jwt.PyJWK:
         if key := self._known(key_id, FRESH_SECONDS):
             return key
-        # Whoever has a usable key does not wait for another request's fetch.
+        # A request whose key is stale but usable does not wait while another request fetches the keys.
         if self._lock.acquire(blocking=self._known(key_id, STALE_SECONDS) is None):
             try:
                 if not self._known(key_id, FRESH_SECONDS) and time.monotonic() >= self._paused_until:

@@ -5,6 +5,7 @@ import math
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
 
 from runfeed.errors import Problem
 from runfeed.settings import Settings
@@ -12,9 +13,21 @@ from runfeed.settings import Settings
 M = TypeVar("M", bound=BaseModel)
 
 
+async def read(request: Request, settings: Settings) -> bytes:
+    """A body over the limit is refused as soon as that is known, without waiting for the rest of it."""
+    too_large = Problem("too_large", f"The body is over the limit of {settings.body_bytes} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > settings.body_bytes:
+        raise too_large
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > settings.body_bytes:
+            raise too_large
+    return bytes(body)
+
+
 def parse(data: bytes, settings: Settings) -> Any:
-    if len(data) > settings.body_bytes:
-        raise Problem("too_large", f"The body is over the limit of {settings.body_bytes} bytes.")
     too_deep = Problem("too_large", f"The body is nested more than {settings.body_depth} deep.")
     try:
         value = json.loads(data, parse_constant=_finite, parse_float=_finite)
@@ -27,7 +40,7 @@ def parse(data: bytes, settings: Settings) -> Any:
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return value
-        # Validation keeps a report of each wrong value, which takes hundreds of times the two bytes that one can be.
+        # A value can be two bytes long, and pydantic's report on a wrong one takes hundreds. So values are limited too.
         if (values := values + sum(map(len, containers))) > settings.body_values:
             raise Problem("too_large", f"The body holds more than {settings.body_values} JSON values.")
         level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]

@@ -1,55 +1,66 @@
-"""The history function: every GET with a bounded answer. It only reads."""
+"""The history function: every GET with a bounded reply. It only reads."""
 
-from aws_lambda_powertools.event_handler import Response
+from starlette.responses import Response
 
-from runfeed.http import assets, stock_history
-from runfeed.http.auth import Gate
-from runfeed.http.web import RUN, SESSION, Api, path_id, reply
+from runfeed.http.app import App
+from runfeed.http.assets import ChatPage
+from runfeed.http.auth import Authenticator
+from runfeed.http.calls import Call, Handler, empty_reply, json_reply
+from runfeed.http.protocols import history as protocols
 from runfeed.sessions import history, lookup
 from runfeed.storage.reading.platform import Reader
 
-_LISTED = (50, 200)  # sessions in a page: by default, and at most
+_SESSIONS_BY_DEFAULT = 50
+_SESSIONS_AT_MOST = 200
 
 
-def create(platform: Reader, gate: Gate) -> Api:
-    api = Api(platform, gate)
-    assets.register(api.app, platform.settings)
-    stock_history.register(api)
+def create(reader: Reader, authenticator: Authenticator) -> App[Reader]:
+    page = ChatPage(reader.settings)
+    handlers: dict[str, Handler[Reader]] = {
+        "page": page.index,
+        "asset": page.asset,
+        "pageConfig": page.config,
+        "health": health,
+        "openapi": openapi,
+        "listSessions": list_sessions,
+        "getSession": get_session,
+        "getMessages": get_messages,
+        "getRun": get_run,
+        "aiSdkMessages": protocols.get_ui_messages,
+    }
+    return App("history", handlers, reader, authenticator)
 
-    @api.app.get("/openapi.json")
-    def openapi() -> Response[str]:
-        from runfeed.http.openapi import document  # only this request pays for the schemas
 
-        return reply(document())
+def health(_: Call[Reader]) -> Response:
+    return json_reply({"status": "ok"})
 
-    @api.app.get("/health")
-    def health() -> Response[str]:
-        return reply({"status": "ok"})
 
-    @api.app.get("/v1/sessions")
-    def list_sessions() -> Response[str]:
-        user = api.user()
-        return reply(lookup.listing(platform, user, min(api.limit() or _LISTED[0], _LISTED[1]), api.query("cursor")))
+def openapi(_: Call[Reader]) -> Response:
+    from runfeed.http.openapi import document  # imported here to keep it out of a cold start
 
-    @api.app.get(SESSION)
-    def get_session(session_id: str) -> Response[str]:
-        _, scope = api.session(session_id)
-        head = lookup.existing_head(platform, scope)
-        known = api.app.current_event.headers.get("if-none-match", "").split(",")
-        if str(head.version) in (tag.strip().removeprefix("W/").strip('"') for tag in known):
-            return reply(None, 304, ETag=f'"{head.version}"')
-        current = lookup.read(platform, scope, head)
-        view = {"id": scope.session_id, **lookup.status(platform, scope, current)}
-        return reply(view | history.newest(platform, scope, *current), ETag=f'"{current.head.version}"')
+    return json_reply(document())
 
-    @api.app.get(f"{SESSION}/messages")
-    def get_messages(session_id: str) -> Response[str]:
-        _, scope = api.session(session_id)
-        return reply(history.older(platform, scope, api.query("before"), api.limit()))
 
-    @api.app.get(RUN)
-    def get_run(session_id: str, run_id: str) -> Response[str]:
-        _, scope = api.session(session_id)
-        return reply(lookup.run_view(platform, scope, lookup.existing_run(platform, scope, path_id(run_id))))
+def list_sessions(call: Call[Reader]) -> Response:
+    limit = min(call.limit() or _SESSIONS_BY_DEFAULT, _SESSIONS_AT_MOST)
+    return json_reply(lookup.listing(call.platform, call.user, limit, call.query("cursor")))
 
-    return api
+
+def get_session(call: Call[Reader]) -> Response:
+    reader, scope = call.platform, call.scope
+    head = lookup.existing_head(reader, scope)
+    known = call.request.headers.get("if-none-match", "").split(",")
+    if str(head.version) in (tag.strip().removeprefix("W/").strip('"') for tag in known):
+        return empty_reply(304, ETag=f'"{head.version}"')
+    current = lookup.read(reader, scope, head)
+    view = {"id": scope.session_id, **lookup.status(reader, scope, current)}
+    return json_reply(view | history.newest(reader, scope, *current), ETag=f'"{current.head.version}"')
+
+
+def get_messages(call: Call[Reader]) -> Response:
+    return json_reply(history.older(call.platform, call.scope, call.query("before"), call.limit()))
+
+
+def get_run(call: Call[Reader]) -> Response:
+    run = lookup.existing_run(call.platform, call.scope, call.run_id)
+    return json_reply(lookup.run_view(call.platform, call.scope, run))

@@ -1,89 +1,17 @@
-"""The OpenAPI document. Its schemas come from the models that check requests and the types that describe answers."""
+"""The OpenAPI document, made from the route table and the types that it names."""
 
 from functools import cache
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from runfeed import shapes
 from runfeed.core.codec import Json
 from runfeed.core.records import ID_PATTERN
-from runfeed.core.requests import QueuePatch, Send
 from runfeed.errors import STATUS
 from runfeed.http.problems import MEDIA_TYPE
-from runfeed.http.protocols.requests import AgentRequest, ChatRequest
-
-_SESSION = "/v1/sessions/{session_id}"
-_RUN = f"{_SESSION}/runs/{{run_id}}"
-_EVENTS = "text/event-stream"
-
-
-class Operation(NamedTuple):
-    name: str
-    route: str
-    summary: str
-    answers: dict[int, Any]  # a type, a tuple of media types, or None for no body
-    body: Any = None
-    takes: tuple[str, ...] = ()
-
-
-_OPERATIONS = (
-    Operation("health", "GET /health", "Whether the API is up", {200: dict[str, str]}),
-    Operation("openapi", "GET /openapi.json", "This document", {200: dict[str, Any]}),
-    Operation(
-        "listSessions", "GET /v1/sessions", "The user's sessions, newest first", {200: shapes.SessionList},
-        takes=("limit", "cursor"),
-    ),
-    Operation(
-        "getSession", f"GET {_SESSION}", "A session as of one version, which is its ETag",
-        {200: shapes.Session, 304: None}, takes=("If-None-Match",),
-    ),
-    Operation("deleteSession", f"DELETE {_SESSION}", "Remove everything stored for a session", {204: None}),
-    Operation(
-        "getMessages", f"GET {_SESSION}/messages", "A page of older messages", {200: shapes.Messages},
-        takes=("before", "limit"),
-    ),
-    Operation(
-        "patchQueue", f"PATCH {_SESSION}/queue", "Edit, move, hold, add or remove waiting prompts, in one commit",
-        {200: shapes.PatchedQueue}, QueuePatch,
-    ),
-    Operation(
-        "followSession", f"GET {_SESSION}/events", "The session's status and its runs' events, with ids RUN/N",
-        {200: (_EVENTS,)}, takes=("after", "Last-Event-ID"),
-    ),
-    Operation("export", f"GET {_SESSION}/export", "Every message, one to a line", {200: ("application/x-ndjson",)}),
-    Operation(
-        "getWhole", f"GET {_SESSION}/blobs/{{name}}", "The whole of a truncated text",
-        {200: ("text/plain", "application/json")}, takes=("format",),
-    ),
-    Operation(
-        "send", f"POST {_SESSION}/runs", "Send a prompt or answer approvals. A repeat gets 200 and runs nothing",
-        {200: shapes.Run, 201: shapes.Run}, Send,
-    ),
-    Operation("getRun", f"GET {_RUN}", "A run as it stands", {200: shapes.Run}),
-    Operation(
-        "followRun", f"GET {_RUN}/events", "A run's AG-UI events. A close without a terminal event means: resume",
-        {200: (_EVENTS,), 204: None}, takes=("after", "Last-Event-ID", "token"),
-    ),
-    Operation("cancel", f"POST {_RUN}/cancel", "Stop a run, or withdraw one that has not started", {200: shapes.Run}),
-    Operation("recover", f"POST {_RUN}/recover", "Hand an overdue run to a new worker", {200: shapes.Run}),
-    Operation("runToken", f"POST {_RUN}/token", "A token that reads this run's events", {200: shapes.RunToken}),
-    Operation("aiSdk", "POST /v1/ai-sdk", "Send from useChat", {303: shapes.SeeOther}, ChatRequest),
-    Operation(
-        "aiSdkStream", "GET /v1/ai-sdk/{session_id}/stream", "A turn as a UI message stream; by default the newest",
-        {200: (_EVENTS,), 204: None}, takes=("run", "continued"),
-    ),
-    Operation(
-        "aiSdkMessages", "GET /v1/ai-sdk/{session_id}/messages", "History as UI messages", {200: shapes.UIMessages},
-        takes=("before",),
-    ),
-    Operation("agUi", "POST /v1/ag-ui", "Send from HttpAgent", {303: shapes.SeeOther}, AgentRequest),
-    Operation(
-        "agUiStream", "GET /v1/ag-ui/{session_id}/runs/{run_id}", "A run for HttpAgent, from its start",
-        {200: (_EVENTS,)}, takes=("snapshot",),
-    ),
-)  # fmt: skip
+from runfeed.http.routes import ROUTES, Route
 
 _ID = {"type": "string", "pattern": f"^{ID_PATTERN}$"}
 _TEXT = {"type": "string"}
@@ -107,14 +35,14 @@ _PARAMETERS: dict[str, tuple[str, Json, str]] = {
 
 @cache
 def document() -> Json:
-    types = {shapes.ProblemDocument, *(kind for o in _OPERATIONS for kind in (o.body, *o.answers.values()))}
+    routes = [route for route in ROUTES if route.in_openapi]
+    types = {shapes.ProblemDocument, *(kind for route in routes for kind in (route.body, *route.replies.values()))}
     inputs = [(kind, "validation", TypeAdapter(kind)) for kind in types if kind and not isinstance(kind, tuple)]
     found, definitions = TypeAdapter.json_schemas(inputs, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     schemas = {kind: schema for (kind, _), schema in found.items()}
     paths: Json = {}
-    for operation in _OPERATIONS:
-        method, path = operation.route.split()
-        paths.setdefault(path, {})[method.lower()] = _describe(operation, path, schemas)
+    for route in routes:
+        paths.setdefault(route.path, {})[route.method.lower()] = _describe(route, schemas)
     codes = ", ".join(f"`{code}` ({status})" for code, status in STATUS.items())
     problem = {
         "description": f"Its `code` is one of {codes}.",
@@ -123,7 +51,7 @@ def document() -> Json:
     return {
         "openapi": "3.1.0",
         "info": {"title": "runfeed", "version": "1", "summary": "Agent turns that run once and resume anywhere."},
-        "servers": [{"url": "."}],  # beside this document, under whatever stage or prefix that is
+        "servers": [{"url": "."}],  # relative to this document, so it holds under any stage or prefix
         "security": [{"bearer": []}],
         "paths": paths,
         "components": {
@@ -134,23 +62,23 @@ def document() -> Json:
     }
 
 
-def _describe(operation: Operation, path: str, schemas: dict[Any, Json]) -> Json:
+def _describe(route: Route, schemas: dict[Any, Json]) -> Json:
     def content(kind: Any) -> Json:
         if isinstance(kind, tuple):
             return {"content": {media_type: {} for media_type in kind}}
         return {"content": {"application/json": {"schema": schemas[kind]}}} if kind else {}
 
-    answers = {str(n): {"description": HTTPStatus(n).phrase, **content(kind)} for n, kind in operation.answers.items()}
+    replies = {str(n): {"description": HTTPStatus(n).phrase, **content(kind)} for n, kind in route.replies.items()}
     described: Json = {
-        "operationId": operation.name,
-        "summary": operation.summary,
+        "operationId": route.name,
+        "summary": route.summary,
         "parameters": [
             {"name": name, "in": place, "required": place == "path", "schema": schema, "description": description}
             for name, (place, schema, description) in _PARAMETERS.items()
-            if name in operation.takes or f"{{{name}}}" in path
+            if name in route.parameters or f"{{{name}}}" in route.path
         ],
-        "responses": answers | {"default": {"$ref": "#/components/responses/Problem"}},
+        "responses": replies | {"default": {"$ref": "#/components/responses/Problem"}},
     }
-    if operation.body:
-        described["requestBody"] = {"required": True, **content(operation.body)}
-    return described if path.startswith("/v1/") else described | {"security": []}
+    if route.body:
+        described["requestBody"] = {"required": True, **content(route.body)}
+    return described | {"security": []} if route.access == "public" else described

@@ -1,44 +1,38 @@
 """Every failure as an RFC 9457 problem document."""
 
 from http import HTTPStatus
-from typing import NamedTuple
+
+from starlette.responses import Response
 
 from runfeed.core.codec import dumps
 from runfeed.errors import Problem
+from runfeed.http.calls import PRIVATE_HEADERS
 from runfeed.logs import logger
-from runfeed.storage.failures import UNAVAILABLE, Missing
+from runfeed.storage.failures import UNAVAILABLE, Missing, is_permanent
 
 MEDIA_TYPE = "application/problem+json"
-HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 _EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}
 
 
-class Answer(NamedTuple):
-    status: int
-    headers: dict[str, str]
-    body: str
-
-
-def as_problem(error: Exception) -> Problem:
+def report(error: Exception) -> Problem:
+    """Gives what the client is told. Unless the error is a refusal, its cause goes to the log, and only there."""
     if isinstance(error, Problem):
         return error
-    if isinstance(error, (*UNAVAILABLE, Missing)):
+    if isinstance(error, (*UNAVAILABLE, Missing)) and not is_permanent(error):
         logger.warning("Storage is unavailable", error=f"{type(error).__name__}: {error}")
         return Problem("unavailable", "Storage did not answer. It is safe to repeat this request.")
     logger.error("A request failed", exc_info=error)
     return Problem("internal", "The request failed. The details are in the server's log.")
 
 
-def answer(error: Exception) -> Answer:
-    problem = as_problem(error)
-    title = HTTPStatus(problem.status).phrase
+def response(error: Exception) -> Response:
+    problem = report(error)
     body = {
         "type": "about:blank",
-        "title": title,
+        "title": HTTPStatus(problem.status).phrase,
         "status": problem.status,
         "code": problem.code,
         "detail": problem.detail,
     }
-    headers = {"Content-Type": MEDIA_TYPE, **HEADERS, **_EXTRA_HEADERS.get(problem.status, {})}
-    return Answer(problem.status, headers, dumps(body).decode())
+    return Response(dumps(body), problem.status, PRIVATE_HEADERS | _EXTRA_HEADERS.get(problem.status, {}), MEDIA_TYPE)

@@ -1,54 +1,67 @@
 """The start function: every request that changes something. It never streams and never runs an agent."""
 
-from aws_lambda_powertools.event_handler import Response
+import secrets
+
+from starlette.responses import Response
 
 from runfeed.core import views
 from runfeed.core.requests import QueuePatch, Send
-from runfeed.http import run_token, stock_start
-from runfeed.http.auth import Gate
-from runfeed.http.web import RUN, SESSION, Api, path_id, reply
+from runfeed.http import run_token
+from runfeed.http.app import App
+from runfeed.http.auth import Authenticator
+from runfeed.http.calls import Call, Handler, empty_reply, json_reply
+from runfeed.http.protocols import start as protocols
 from runfeed.logs import count
 from runfeed.sessions import deletion, prompts
-from runfeed.sessions.lookup import run_view
+from runfeed.sessions.lookup import existing_run, run_view
 from runfeed.storage.writing.platform import Platform
 
 
-def create(platform: Platform, gate: Gate) -> Api:
-    api = Api(platform, gate)
-    stock_start.register(api)
+def create(platform: Platform, authenticator: Authenticator) -> App[Platform]:
+    handlers: dict[str, Handler[Platform]] = {
+        "send": send,
+        "cancel": cancel,
+        "recover": recover,
+        "runToken": issue_run_token,
+        "patchQueue": patch_queue,
+        "deleteSession": delete_session,
+        "aiSdk": protocols.send_from_ai_sdk,
+        "agUi": protocols.send_from_ag_ui,
+    }
+    return App("start", handlers, platform, authenticator)
 
-    @api.app.post(f"{SESSION}/runs")
-    def send(session_id: str) -> Response[str]:
-        user, scope = api.session(session_id)
-        request = api.body(Send)
-        run, claimed = prompts.send(platform, scope, user, request)
-        count("start", RunsClaimed=int(claimed), SendsRepeated=int(not claimed))
-        return reply(views.run(scope, run, request.text), 201) if claimed else reply(run_view(platform, scope, run))
 
-    @api.app.post(f"{RUN}/cancel")
-    def cancel(session_id: str, run_id: str) -> Response[str]:
-        _, scope = api.session(session_id)
-        return reply(run_view(platform, scope, prompts.cancel(platform, scope, path_id(run_id))))
+def send(call: Call[Platform]) -> Response:
+    request = call.body(Send)
+    run, claimed = prompts.send(call.platform, call.scope, call.user, request)
+    count("start", RunsClaimed=int(claimed), SendsRepeated=int(not claimed))
+    if claimed:
+        return json_reply(views.run(call.scope, run, request.text), 201)
+    return json_reply(run_view(call.platform, call.scope, run))
 
-    @api.app.post(f"{RUN}/recover")
-    def recover(session_id: str, run_id: str) -> Response[str]:
-        _, scope = api.session(session_id)
-        return reply(run_view(platform, scope, prompts.recover(platform, scope, path_id(run_id))))
 
-    @api.app.post(f"{RUN}/token")
-    def token(session_id: str, run_id: str) -> Response[str]:
-        _, scope = api.session(session_id)
-        return reply(run_token.issue(platform, scope, path_id(run_id)))
+def cancel(call: Call[Platform]) -> Response:
+    run = prompts.cancel(call.platform, call.scope, call.run_id)
+    return json_reply(run_view(call.platform, call.scope, run))
 
-    @api.app.patch(f"{SESSION}/queue")
-    def patch_queue(session_id: str) -> Response[str]:
-        user, scope = api.session(session_id)
-        return reply(prompts.patch(platform, scope, user, api.body(QueuePatch)))
 
-    @api.app.delete(SESSION)
-    def delete(session_id: str) -> Response[str]:
-        _, scope = api.session(session_id)
-        deletion.delete(platform, scope)
-        return reply(None, 204)
+def recover(call: Call[Platform]) -> Response:
+    run = prompts.recover(call.platform, call.scope, call.run_id)
+    return json_reply(run_view(call.platform, call.scope, run))
 
-    return api
+
+def issue_run_token(call: Call[Platform]) -> Response:
+    """The first request gives the run its key. Of two that race, one write is refused and both read the other's."""
+    platform, scope, run_id = call.platform, call.scope, call.run_id
+    while (key := existing_run(platform, scope, run_id).token_key) is None:
+        platform.sessions.update_run(scope, run_id, {"id": run_id, "token_key": None}, token_key=secrets.token_hex(32))
+    return json_reply(run_token.issue(platform, key, scope, run_id))
+
+
+def patch_queue(call: Call[Platform]) -> Response:
+    return json_reply(prompts.patch(call.platform, call.scope, call.user, call.body(QueuePatch)))
+
+
+def delete_session(call: Call[Platform]) -> Response:
+    deletion.delete(call.platform, call.scope)
+    return empty_reply()

@@ -2,36 +2,21 @@
 
 import base64
 import time
-from collections.abc import Callable
 from typing import Any
 
 from anyio import to_thread
-from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEvent
 from starlette.requests import Request
 from starlette.responses import Response
 
-from runfeed.errors import Problem
-from runfeed.http import problems
-from runfeed.http.web import Api
+from runfeed.http.app import raw_path
+from runfeed.http.proxy_events import LambdaHandler
 from runfeed.local.invocation import Invocation
 
 TIMEOUT_SECONDS = 29
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    too_large = Problem("too_large", f"The request body is over {limit} bytes.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > limit:
-            raise too_large
-    return bytes(body)
-
-
 def proxy_event(request: Request, body: bytes) -> dict[str, Any]:
-    path = request.scope["raw_path"].decode("latin-1")
+    path = raw_path(request)
     headers, query = request.headers, request.query_params
     try:
         text, encoded = body.decode(), False
@@ -62,24 +47,11 @@ def proxy_event(request: Request, body: bytes) -> dict[str, Any]:
     }
 
 
-class Function:
-    """As on Lambda, each request in flight has an instance of the handler to itself."""
-
-    def __init__(self, name: str, create: Callable[[], Api]) -> None:
-        self._name, self._create = name, create
-        self._warm = [create()]
-
-    async def answer(self, event: dict[str, Any]) -> Response:
-        context = Invocation(f"runfeed-{self._name}", time.time() + TIMEOUT_SECONDS)
-        event["requestContext"]["requestId"] = context.aws_request_id
-        api = self._warm.pop() if self._warm else self._create()
-        # Powertools keeps the current event on a class that all resolvers share. This one outranks it.
-        api.app.current_event = APIGatewayProxyEvent(event)
-        try:
-            return _response(await to_thread.run_sync(api, event, context))
-        finally:
-            del api.app.current_event
-            self._warm.append(api)
+async def invoke(function: str, handler: LambdaHandler, event: dict[str, Any]) -> Response:
+    """Each request in flight has a thread to itself, as on Lambda it has a process."""
+    context = Invocation(f"runfeed-{function}", time.time() + TIMEOUT_SECONDS)
+    event["requestContext"]["requestId"] = context.aws_request_id
+    return _response(await to_thread.run_sync(handler, event, context))
 
 
 def _response(result: dict[str, Any]) -> Response:
@@ -91,8 +63,3 @@ def _response(result: dict[str, Any]) -> Response:
             for value in values:
                 response.headers.append(header, value)
     return response
-
-
-def refusal(error: Exception) -> Response:
-    status, headers, body = problems.answer(error)
-    return Response(body, status, headers)

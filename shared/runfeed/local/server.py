@@ -6,7 +6,6 @@ import re
 import socket
 import threading
 import time
-from functools import partial
 from typing import NoReturn
 
 import uvicorn
@@ -20,63 +19,65 @@ from runfeed.core import records
 from runfeed.core.codec import loads
 from runfeed.errors import Problem
 from runfeed.functions import sweeper
-from runfeed.http import cors, history, start, stream
-from runfeed.http.auth import Gate
+from runfeed.http import bodies, cors, history, problems, routes, start, stream
+from runfeed.http.app import raw_path
+from runfeed.http.auth import Authenticator
+from runfeed.http.proxy_events import lambda_handler
 from runfeed.local import clients, gateway, guard
 from runfeed.local.invocation import Invocation
-from runfeed.local.pool import Job, Pool
+from runfeed.local.pool import Pool
 from runfeed.logs import logger
 from runfeed.settings import Settings
+from runfeed.storage.reading.platform import Reader
 from runfeed.storage.writing.platform import Platform
 
-STREAMED = re.compile(
-    r"/v1/(sessions/[^/]+/(events|export|blobs/[^/]+|runs/[^/]+/events)|ai-sdk/.+/stream|ag-ui/.+)",
-)
 KILL = re.compile(r"/dev/sessions/([^/]+)/runs/([^/]+)/kill")
 SWEEP_SECONDS = 60
 
 
-def _readers_cannot_invoke(_: Job) -> NoReturn:
-    raise PermissionError("a function that reads may not invoke the worker")
-
-
 class App:
     def __init__(self, settings: Settings, endpoint: str, pool: Pool) -> None:
-        def platform(name: str, reader: bool = False) -> Platform:
-            invoke = _readers_cannot_invoke if reader else pool.invoke
-            return Platform(settings, *clients.connect(endpoint, name), invoke)
+        def platform(function: str) -> Platform:
+            return Platform(settings, *clients.connect(endpoint, function), pool.invoke)
 
-        gate = self.gate = Gate(settings, local=True)
+        def reader(function: str) -> Reader:
+            return Reader(settings, *clients.connect(endpoint, function))
+
         self.settings, self.endpoint, self.pool = settings, endpoint, pool
-        self.start = gateway.Function("start", partial(start.create, platform("start"), gate))
-        self.history = gateway.Function("history", partial(history.create, platform("history", reader=True), gate))
-        self.stream = stream.create(platform("stream", reader=True), gate)
+        self.authenticator = Authenticator(settings, local=True)
+        self.handlers = {
+            "start": lambda_handler(start.create(platform("start"), self.authenticator)),
+            "history": lambda_handler(history.create(reader("history"), self.authenticator)),
+        }
+        # On AWS too this one is served as an ASGI app, behind Lambda Web Adapter.
+        self.stream = stream.create(reader("stream"), self.authenticator)
         sweeping = platform("sweeper")
         self.sweeper, self.sessions = sweeper.create(sweeping), sweeping.sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
         try:
-            answer = await self.route(Request(scope, receive))
+            respond = await self.route(request)
         except ClientDisconnect:
             return
         except Exception as error:
-            answer = cors.around(gateway.refusal(error), self.settings.cors_origins)
-        await answer(scope, receive, send)
+            respond = refusal = problems.response(error)
+            cors.add_headers(refusal, request.headers, self.settings.cors_origins)
+        await respond(scope, receive, send)
 
     async def route(self, request: Request) -> ASGIApp:
         if reason := guard.objection(request.headers, self.settings.cors_origins):
             raise Problem("forbidden", reason)
-        # As in API Gateway, an escaped slash does not divide the path.
-        method, path = request.method, request.scope["raw_path"].decode("latin-1")
-        if method == "GET" and STREAMED.fullmatch(path):
+        path = raw_path(request)
+        function = routes.function_for(request.method, path)
+        if function == "stream":
             return self.stream
-        body = await gateway.read_body(request, self.settings.body_bytes)
+        body = await bodies.read(request, self.settings)
         if path.split("/")[1:2] == ["dev"]:
-            return await self.develop(request, body)
-        function = self.start if method in ("POST", "PATCH", "DELETE") else self.history
-        return await function.answer(gateway.proxy_event(request, body))
+            return await self.dev_route(request, body)
+        return await gateway.invoke(function, self.handlers[function], gateway.proxy_event(request, body))
 
-    async def develop(self, request: Request, body: bytes) -> Response:
+    async def dev_route(self, request: Request, body: bytes) -> Response:
         match request.method, request.scope["path"]:
             case "GET", "/dev":
                 return JSONResponse({"dev": True})
@@ -94,8 +95,8 @@ class App:
         raise Problem("not_found", "There is no such route.")
 
     def kill(self, request: Request, session_id: str, run_id: str) -> Response:
-        """A worker goes on to its session's next turn within one job, so the head says which run it has."""
-        scope = records.Scope.of(self.gate.user(request.headers), session_id)
+        """A worker's job names only its first run, so the worker is found by its session, if this run is active."""
+        scope = records.Scope.of(self.authenticator.user(request.headers), session_id)
         jobs = self.pool.workers() if self.sessions.head(scope).active == run_id else []
         workers = [worker for worker in jobs if worker.job and worker.job.get("session") == scope.key]
         if not workers:

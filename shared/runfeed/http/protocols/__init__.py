@@ -1,1 +1,4 @@
-"""What the AI SDK's useChat and AG-UI's HttpAgent send and expect, as pure functions."""
+"""The protocols of the AI SDK's useChat and of AG-UI's HttpAgent.
+
+`start`, `history` and `stream` hold the handlers, each for the function of that name. The other modules are pure.
+"""

@@ -1,4 +1,4 @@
-"""From what a stock client posts to a prompt. Both send their whole history, and only what is new is taken from it."""
+"""What useChat and HttpAgent post. Both send their whole history, and only what is new is taken from it."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -148,5 +148,5 @@ def repeated(request: ChatRequest, revisions: Sequence[Run], same_text: bool, li
     answers = [answer_id(run.id) for run in revisions]
     if request.message_id in answers:
         return None if request.message_id == answers[-1] or last.state == "withdrawn" else last
-    # A bare regenerate() posts the same bytes each time, so only the state of the run can tell a repeat.
+    # regenerate() with no message id posts the same bytes each time, so only the run's state can tell a repeat.
     return last if live else None

@@ -30,8 +30,8 @@ def carried(value: Any) -> Any:
 def _harmless(value: Any, depth: int) -> bool:
     """The AI SDK's parser fails the whole stream at a key that could reach a prototype."""
     if isinstance(value, dict):
-        maker = value.get("constructor")
-        if "__proto__" in value or (isinstance(maker, dict) and "prototype" in maker):
+        constructor = value.get("constructor")
+        if "__proto__" in value or (isinstance(constructor, dict) and "prototype" in constructor):
             return False
         value = list(value.values())
     return not isinstance(value, list) or (depth > 0 and all(_harmless(item, depth - 1) for item in value))

@@ -10,11 +10,11 @@ class Retracted(Exception):
     """Output that has already gone to the client was superseded."""
 
 
-class Sieve:
+class SupersededFilter:
     def __init__(self) -> None:
         self._shown: set[str | None] = set()
 
-    def sift(self, events: Iterable[Json]) -> list[Json]:
+    def apply(self, events: Iterable[Json]) -> list[Json]:
         """The next events, without the messages that are superseded among them. An id may be used again afterwards."""
         kept: list[tuple[Json, set[str | None]]] = []
         calls: dict[str | None, str | None] = {}

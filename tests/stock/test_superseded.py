@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from runfeed.core.events import SUPERSEDED, custom
 from runfeed.core.fold import fold
 from runfeed.http.protocols import values
-from runfeed.http.protocols.sieve import Retracted, Sieve
+from runfeed.http.protocols.superseded import Retracted, SupersededFilter
 
 
 def events_of(number, kind, name):
@@ -35,14 +35,14 @@ def test_nothing_superseded_is_left_with_a_client(script, cut):
     def folded(events):
         return fold((event, {}) for event in events)
 
-    sieve = Sieve()
-    shown = sieve.sift(events[:cut])
+    superseded = SupersededFilter()
+    shown = superseded.apply(events[:cut])
     retracted = {name for event in events[cut:] if "value" in event for name in event["value"]["messageIds"]}
     if retracted & {message["id"] for message in folded(shown)}:
         with pytest.raises(Retracted):
-            sieve.sift(events[cut:])
+            superseded.apply(events[cut:])
     else:
-        shown += sieve.sift(events[cut:])
+        shown += superseded.apply(events[cut:])
         assert folded(shown) == folded(events)
         assert all(event["type"] != "CUSTOM" for event in shown)
 

@@ -1,6 +1,6 @@
-"""The POSTs of the stock front ends. Each claims a run and sends the client on to its stream."""
+"""The POSTs of useChat and HttpAgent. Each claims a run and sends the client on to its stream."""
 
-from aws_lambda_powertools.event_handler import Response
+from starlette.responses import Response
 
 from runfeed.core.codec import Json
 from runfeed.core.lifecycle import ACTIVE
@@ -8,43 +8,41 @@ from runfeed.core.records import Run, Scope, check_id
 from runfeed.core.requests import Send
 from runfeed.errors import Problem
 from runfeed.http import bodies
+from runfeed.http.calls import Call, json_reply
 from runfeed.http.protocols import requests
 from runfeed.http.protocols.requests import CLIENT_ID, REQUEST_ID, AgentRequest, ChatRequest
-from runfeed.http.web import Api, reply
 from runfeed.logs import count
 from runfeed.sessions import lookup, prompts, turns
 from runfeed.storage.writing.platform import Platform
 
 
-def register(api: Api) -> None:
-    platform = api.platform
+def send_from_ai_sdk(call: Call[Platform]) -> Response:
+    request = call.body(ChatRequest)
+    sender = _Sender(call.platform, Scope.of(call.user, request.id), call.user)
+    if request.subject.role == "user":
+        return _see_other(call, f"ai-sdk/{request.id}/stream?run={sender.prompt(request)}")
+    return _see_other(call, f"ai-sdk/{request.id}/stream?run={sender.decide_approvals(request)}&continued=1")
 
-    def see_other(stream: str) -> Response[str]:
-        """The reference is relative, so it holds under any stage or prefix. An empty body can hang a front door."""
-        location = "../" * api.app.current_event.path.endswith("/") + stream
-        return reply({"location": location}, 303, Location=location)
 
-    @api.app.post("/v1/ai-sdk")
-    def ai_sdk() -> Response[str]:
-        user, request = api.user(), api.body(ChatRequest)
-        sender = _Sender(platform, Scope.of(user, request.id), user)
-        if request.subject.role == "user":
-            return see_other(f"ai-sdk/{request.id}/stream?run={sender.prompt(request)}")
-        return see_other(f"ai-sdk/{request.id}/stream?run={sender.answer(request)}&continued=1")
+def send_from_ag_ui(call: Call[Platform]) -> Response:
+    platform, request = call.platform, call.body(AgentRequest)
+    scope = Scope.of(call.user, request.thread_id)
+    if body := request.send():
+        claimed = _Sender(platform, scope, call.user).send(body)
+    elif platform.sessions.run(scope, request.run_id):
+        prompts.recover(platform, scope, request.run_id)
+        claimed = False
+    else:
+        raise Problem("invalid_request", "A new run needs a user's message as the last message, or resume.")
+    client_may_have_output = not (claimed or request.prompt)
+    query = "?snapshot=1" if client_may_have_output else ""
+    return _see_other(call, f"ag-ui/{request.thread_id}/runs/{request.run_id}{query}")
 
-    @api.app.post("/v1/ag-ui")
-    def ag_ui() -> Response[str]:
-        user, request = api.user(), api.body(AgentRequest)
-        scope = Scope.of(user, request.thread_id)
-        if body := request.send():
-            claimed = _Sender(platform, scope, user).send(body)
-        elif platform.sessions.run(scope, request.run_id):
-            prompts.recover(platform, scope, request.run_id)
-            claimed = False
-        else:
-            raise Problem("invalid_request", "A new run needs a user's message as the last message, or resume.")
-        may_have_output = not (claimed or request.prompt)
-        return see_other(f"ag-ui/{request.thread_id}/runs/{request.run_id}" + "?snapshot=1" * may_have_output)
+
+def _see_other(call: Call[Platform], stream: str) -> Response:
+    """The location is relative, so it holds under any stage or prefix. An empty body can make a gateway hang."""
+    location = f"../{stream}" if call.request.scope["path"].endswith("/") else stream
+    return json_reply({"location": location}, 303, Location=location)
 
 
 class _Sender:
@@ -82,16 +80,16 @@ class _Sender:
         self.send(body | {"replaces": replaced, "ifBusy": "preempt"} if replaced else body)
         return run_id
 
-    def answer(self, request: ChatRequest) -> str:
+    def decide_approvals(self, request: ChatRequest) -> str:
         asked_by, run_id, resume = requests.decisions(request.subject)
-        answered = Problem("no_approval", "That approval is not pending. It may have been answered already.")
+        not_pending = Problem("no_approval", "That approval is not pending. It may have been answered already.")
         latest = lookup.existing_head(self._platform, self._scope).latest
         if latest != asked_by and not self._platform.sessions.run(self._scope, run_id):
-            raise answered
+            raise not_pending
         try:
             self.send({"id": run_id, "resume": resume, "metadata": request.metadata})
         except Problem as problem:
-            raise answered if problem.code == "id_conflict" else problem from None
+            raise not_pending if problem.code == "id_conflict" else problem from None
         return run_id
 
     def _revisions(self, message_id: str) -> list[Run]:

@@ -1,4 +1,4 @@
-"""Who the gate lets in: settings, hooks, and the issuer's keys."""
+"""Who is let in: settings, hooks, and the issuer's keys."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ import pytest
 
 from runfeed.errors import Problem, SetupError
 from runfeed.http import bearer
-from runfeed.http.auth import Gate
+from runfeed.http.auth import Authenticator
 from runfeed.settings import Settings
 from tests.access.routes import PRIVATE, Functions, Route, refusal
 from tests.support.issuer import Issuer
@@ -25,13 +25,13 @@ UNUSABLE = [
 ]
 
 
-def gate_for(env, local=False):
-    return Gate(Settings.from_environment(env), local)
+def authenticator_for(env, local=False):
+    return Authenticator(Settings.from_environment(env), local)
 
 
-def verdict(gate, headers):
+def verdict(authenticator, headers):
     try:
-        return gate.user(headers)
+        return authenticator.user(headers)
     except Problem as problem:
         return problem.status
 
@@ -63,20 +63,20 @@ def test_a_deployment_without_usable_sign_in_refuses_everyone_and_says_why(env, 
 @pytest.mark.parametrize(("env", "reason"), UNUSABLE)
 def test_a_local_server_does_not_fall_back_to_its_local_user(env, reason):
     with pytest.raises(SetupError, match=reason):
-        gate_for(env, local=True)
+        authenticator_for(env, local=True)
 
 
 def test_there_is_a_local_user_only_while_nothing_is_set(issuer):
-    assert verdict(gate_for({}, local=True), {}) == "local"
-    assert verdict(gate_for(issuer.env, local=True), {}) == 401
-    assert verdict(gate_for({HOOK: "tests.access.hooks:api_key"}, local=True), {}) == 401
+    assert verdict(authenticator_for({}, local=True), {}) == "local"
+    assert verdict(authenticator_for(issuer.env, local=True), {}) == 401
+    assert verdict(authenticator_for({HOOK: "tests.access.hooks:api_key"}, local=True), {}) == 401
 
 
 @pytest.mark.parametrize("name", ["api_key", "awaited"])
 def test_a_hook_names_the_user_or_leaves_the_request_to_bearer_tokens(name, issuer):
-    gate = gate_for({HOOK: f"tests.access.hooks:{name}", **issuer.env})
+    authenticator = authenticator_for({HOOK: f"tests.access.hooks:{name}", **issuer.env})
     asked = [{"X-API-Key": "key-1"}, {"X-API-Key": "other"}, {"X-API-Key": "revoked"}, issuer.headers("dave")]
-    assert [verdict(gate, headers) for headers in asked] == ["carol", 401, 403, "dave"]
+    assert [verdict(authenticator, headers) for headers in asked] == ["carol", 401, 403, "dave"]
 
 
 def test_a_hook_that_answers_true_lets_nobody_in():
@@ -85,31 +85,31 @@ def test_a_hook_that_answers_true_lets_nobody_in():
 
 
 def test_tokens_in_the_forms_that_issuers_and_clients_use(issuer):
-    gate = gate_for(issuer.env)
-    assert gate.user({"authorization": f" bearer  {issuer.token('auth0|é/1')} "}) == "auth0|é/1"
-    assert gate.user(issuer.headers(aud=["other", issuer.audience])) == "alice"
+    authenticator = authenticator_for(issuer.env)
+    assert authenticator.user({"authorization": f" bearer  {issuer.token('auth0|é/1')} "}) == "auth0|é/1"
+    assert authenticator.user(issuer.headers(aud=["other", issuer.audience])) == "alice"
     without_kid = jwt.encode(issuer.claims(), issuer.keys[issuer.kid], "ES256")
-    assert gate.user({"Authorization": f"Bearer {without_kid}"}) == "alice"
+    assert authenticator.user({"Authorization": f"Bearer {without_kid}"}) == "alice"
 
 
 def test_a_new_key_works_at_once_and_a_withdrawn_one_stops(issuer, clock):
-    gate, first = gate_for(issuer.env), issuer.headers()
-    assert [verdict(gate, first) for _ in range(3)] == ["alice"] * 3
+    authenticator, first = authenticator_for(issuer.env), issuer.headers()
+    assert [verdict(authenticator, first) for _ in range(3)] == ["alice"] * 3
     issuer.rotate()
     second = issuer.headers()
-    assert (verdict(gate, second), verdict(gate, first), issuer.fetches) == ("alice", "alice", 2)
+    assert (verdict(authenticator, second), verdict(authenticator, first), issuer.fetches) == ("alice", "alice", 2)
     issuer.rotate(keep_old=False)
     clock.now += bearer.FRESH_SECONDS
-    assert (verdict(gate, second), verdict(gate, issuer.headers())) == (401, "alice")
+    assert (verdict(authenticator, second), verdict(authenticator, issuer.headers())) == (401, "alice")
 
 
 def test_unknown_key_ids_do_not_hammer_the_issuer(issuer, clock):
-    gate = gate_for(issuer.env)
-    assert {verdict(gate, issuer.headers(kid=f"unknown-{n}")) for n in range(50)} == {401}
-    assert (verdict(gate, issuer.headers()), issuer.fetches) == ("alice", 1)
+    authenticator = authenticator_for(issuer.env)
+    assert {verdict(authenticator, issuer.headers(kid=f"unknown-{n}")) for n in range(50)} == {401}
+    assert (verdict(authenticator, issuer.headers()), issuer.fetches) == ("alice", 1)
     issuer.rotate()
     clock.now += bearer.PAUSE_SECONDS
-    assert verdict(gate, issuer.headers()) == "alice"
+    assert verdict(authenticator, issuer.headers()) == "alice"
 
 
 @pytest.mark.parametrize("answer", [(500, {}, ""), (200, {}, "<html>"), (200, {}, "[]"), (200, {}, '{"keys":[]}')])
@@ -123,10 +123,10 @@ def test_an_issuer_that_is_down_is_not_taken_for_a_bad_token(answer, issuer, clo
 
 
 def test_known_keys_outlast_a_short_outage_only(issuer, clock):
-    gate, headers = gate_for(issuer.env), issuer.headers()
-    seen = [verdict(gate, headers)]
+    authenticator, headers = authenticator_for(issuer.env), issuer.headers()
+    seen = [verdict(authenticator, headers)]
     for clock.now, issuer.broken in (600, (500, {}, "")), (3601, (500, {}, "")), (3610, None):
-        seen.append(verdict(gate, headers))
+        seen.append(verdict(authenticator, headers))
     assert seen == ["alice", "alice", 503, "alice"]
 
 
