@@ -1,3 +1,5 @@
+import boto3  # noqa: F401  Loaded from deep in a chain of imports, it can take 30 ms longer.
+
 from runfeed.http import history
 from runfeed.http.auth import Authenticator
 from runfeed.http.proxy_events import lambda_handler

@@ -1,5 +1,7 @@
 """On AWS, run.sh serves `streaming`. Where a response cannot stream, `handler` returns what is ready and closes."""
 
+import boto3  # noqa: F401  Loaded from deep in a chain of imports, it can take 30 ms longer.
+
 from runfeed.http import stream
 from runfeed.http.auth import Authenticator
 from runfeed.http.proxy_events import lambda_handler
