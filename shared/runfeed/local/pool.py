@@ -30,7 +30,7 @@ class Worker:
     pid: int | None = None
     booted: bool = False
     job: Job | None = None
-    # When it is ended: its job's deadline, or the end of its welcome as an idle process.
+    # When the process is killed: at its job's deadline, or once it has been idle for too long.
     deadline: float = float("inf")
 
     def kill(self) -> None:
@@ -176,7 +176,7 @@ class Pool:
             self._lock.notify_all()
 
     def _failed(self, worker: Worker, reason: str, can_explain: bool = False) -> None:
-        """After a broken edit, a run fails at once with the reason. Otherwise its invoke is lost, as on Lambda."""
+        """If an edit broke the agent, a run fails at once with the reason. Otherwise its job is lost, as on Lambda."""
         worker.booted = True
         if worker.edition == self._edition:
             if reason != self._failure and self._good_edition is not None:
