@@ -35,10 +35,10 @@ def failures(talk, *texts):
 @pytest.mark.parametrize("refusal", REFUSALS)
 def test_a_refused_prompt_fails_alone_and_the_rest_is_remembered(talk, provider, refusal):
     refusing(provider, lambda body: "TURNIP" in body, REFUSALS[refusal])
-    assert failures(talk, "one", "two", "TURNIP", "three") == ["TURNIP"]
+    assert failures(talk, "one", "two", "TURNIP", "three", "four") == ["TURNIP"]
     asked = len(provider.requests)
-    assert failures(talk, "four") == [] and len(provider.requests) == asked + 1
-    assert prompts(provider) == ["one", "two", "three", "four"]
+    assert failures(talk, "five") == [] and len(provider.requests) == asked + 1
+    assert prompts(provider) == ["one", "two", "three", "four", "five"]
     assert "TURNIP" in talk.texts("user")
 
 
@@ -87,14 +87,42 @@ def test_an_outage_costs_no_history(talk, provider):
     assert failures(talk, "four") == [] and prompts(provider) == ["one", "two", "three", "four"]
 
 
-def test_reasoning_that_the_server_will_not_take_back_is_refused_once(talk, provider, effects):
+@pytest.mark.parametrize(("status", "count"), [(403, 1), (404, 2), (502, 9), (429, 9), (503, 9)])
+def test_an_outage_that_ends_during_the_smaller_requests_costs_no_history(talk, provider, status, count):
+    assert failures(talk, *"abcdefgh") == []
+    provider.script(*[Refusal(status, headers=AT_ONCE)] * count)
+    assert failures(talk, "i", "j", "k") in ([], ["i"])
+    assert prompts(provider) == [*"abcdefghijk"]
+
+
+@pytest.mark.parametrize("status", [402, 404, 429, 503])
+def test_a_prompt_that_fails_as_an_outage_would_fails_alone(talk, provider, status):
+    refusing(provider, lambda body: "TURNIP" in body, Refusal(status, headers=AT_ONCE))
+    assert failures(talk, "one", "TURNIP", "two", "three", "four") == ["TURNIP"]
+    assert prompts(provider) == ["one", "two", "three", "four"]
+
+
+def test_a_filters_notice_after_an_approval_fails_only_that_turn(talk, provider):
+    refusing(provider, lambda body: "TURNIP" in body, REFUSALS["a filter's notice"])
+    provider.script(calls(("pay", {"to": "TURNIP", "amount": 1})))
+    assert talk.say("one") == "interrupted"
+    assert talk.say(resume=talk.answers(True)) == "model_filtered"
+    assert failures(talk, "two") == []
+
+
+@pytest.mark.parametrize("status", [400, 404])
+def test_reasoning_that_the_server_will_not_take_back_is_left_out(talk, provider, effects, status):
     def answer(body):
         wants_call = body["messages"][-1]["role"] == "user"
         return [delta(reasoning_content="Hm."), *calls(ADD)] if wants_call else says(last_prompt(body))
 
-    refusing(provider, lambda body: "reasoning_content" in body, Refusal(400, "Extra inputs"), answer)
+    refusing(provider, lambda body: "reasoning_content" in body, Refusal(status, "Not known"), answer)
     assert failures(talk, "one", "two", "three") == []
-    assert (len(provider.requests), len(effects()), prompts(provider)) == (7, 3, ["one", "two", "three"])
+    assert (len(provider.requests), len(effects()), prompts(provider)) == (
+        7 + (status == 404),
+        3,
+        ["one", "two", "three"],
+    )
 
     def lacks_it(body):
         return "tool_calls" in body and "reasoning_content" not in body

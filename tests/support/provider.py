@@ -28,7 +28,7 @@ KEY = "sk-test-not-a-real-key"
 DONE = b"data: [DONE]\n\n"
 DROP = object()
 SILENCE = threading.Event()
-USAGE = {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}}
+USAGE = {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}}
 
 
 @dataclass

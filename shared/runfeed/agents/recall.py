@@ -15,7 +15,7 @@ async def recall(ctx: "Context", budget: int) -> tuple[list[Json], Window]:
     history = list(ctx.history)
     while True:
         window = _last_window(history)
-        if window and any(message.get("id") == window.start for message in history):
+        if window and any(message.get("id") == (window.fuller or window).start for message in history):
             return history, window
         # A window holds less than is stored, since its turns may be shortened or left out.
         wanted = 4 * budget if window else budget

@@ -28,7 +28,7 @@ class Reply:
         self._held: str | None = "" if hold else None
         self._text: list[str] = []
         self._calls: dict[int, tuple[str, str, list[str]]] = {}
-        self._sources: dict[Source, None] = {}
+        self._sources: list[Source] = []
         self._thought: str | None = None
         self.finish = Finish()
 
@@ -62,7 +62,7 @@ class Reply:
                 self._release()
                 self._take_call(piece)
             case Source(url, title) if url or title:
-                self._sources[piece] = None
+                self._sources.append(piece)
             case Finish():
                 self.finish = piece
 
@@ -70,7 +70,7 @@ class Reply:
         """For an answer that has not begun, when another will be asked for."""
         self._end_thought()
 
-    def close(self) -> Json:
+    def close(self, error: AgentError | None = None) -> Json:
         """Ends the message, and returns it as the history will have it."""
         self._release()
         self._end_thought()
@@ -89,6 +89,9 @@ class Reply:
             self._private |= {"model": self._model, "echo": self.finish.echo, "calls": echoes}
             if self.finish.signs_prefix:
                 self._private["signedPrefix"] = self._prefix
+        if error:
+            self._private["modelError"] = error.code
+        if self._calls or (error and self._text):
             self._ctx.keep(self._id, self._private)
         return {**message, "private": self._private}
 

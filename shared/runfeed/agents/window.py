@@ -31,6 +31,7 @@ class Window(BaseModel):
     start: str = ""
     limits: dict[str, int] = {}  # the most bytes of each text in a turn, or LEFT_OUT
     refuses_echo: str = ""  # a model that will not take its own reasoning back
+    fuller: "Window | None" = None  # the one that failed before this was tried, if that may have been an outage
 
     def leaving_out(self, turns: Sequence[str]) -> "Window":
         return self.model_copy(update={"limits": self.limits | dict.fromkeys(turns, LEFT_OUT)})

@@ -48,6 +48,8 @@ class PartialCall:
         if self.values is not None and not text:
             return [json.dumps(self.values)]
         objects = whole_objects(text)
+        if not objects and len(self.fragments) > 1 and (before := whole_objects("".join(self.fragments[:-1]))):
+            objects = before if meaning(self.fragments[-1]) == meaning(before[-1]) else []  # again, in another encoding
         if not objects and self.fragments and self.fragments[-1].startswith(self.fragments[0]):
             objects = whole_objects(self.fragments[-1])  # each fragment restated those before it
         distinct: dict[str | None, str] = {}
@@ -79,7 +81,7 @@ class Calls:
         if not call.opened:
             # Calls keep their order, which signatures depend on.
             for earlier in self._calls[: call.number + 1]:
-                if earlier.name and not (earlier.opened or earlier.twins):
+                if earlier.name and not (earlier.opened or earlier.twins or self._only_announced(earlier)):
                     earlier.opened = True
                     yield CallDelta(earlier.number, self._known_name(earlier.name), "")
         if delta := self._ordinary_delta(call):
@@ -101,11 +103,12 @@ class Calls:
     def finish(self) -> Iterator[CallDelta]:
         spare_number = len(self._calls)
         for call in self._calls:
-            if not (call.name or call.fragments):
+            if not (call.name or call.fragments) or self._only_announced(call):
                 continue
             name, texts = self._known_name(call.name), call.arguments()
             if call.twins:
-                made = {"{}", *(meaning(text) for twin in call.twins for text in twin.arguments())}
+                real = [twin for twin in call.twins if not self._only_announced(twin)]
+                made = {meaning(text) for twin in real for text in twin.arguments()} | ({"{}"} if real else set())
                 texts = [text for text in texts if meaning(text) not in made]
             for position, text in enumerate(texts):
                 if position:
@@ -116,6 +119,11 @@ class Calls:
                     self.echoes[number] = {**call.echo, "id": call.id}
                 is_sent = call.sent and not position
                 yield CallDelta(number, name, text[call.sent :] if is_sent else text and (json_object(text) or text))
+
+    def _only_announced(self, call: PartialCall) -> bool:
+        """Whether it has no arguments, and they came with what looked like another call. It must not run bare."""
+        is_bare = not (call.opened or call.fragments or call.values)
+        return is_bare and any(call in later.twins and (later.fragments or later.values) for later in self._calls)
 
     def _ordinary_delta(self, call: PartialCall) -> str:
         if call.held:
@@ -129,7 +137,11 @@ class Calls:
             if UNDECIDED_START.fullmatch(delta):
                 return ""
             call.held = not ORDINARY_START.match(delta)
-        call.held = call.held or bool(SECOND_OBJECT.search(call.last_sent + delta))
+        call.held = (
+            call.held
+            or (call.last_sent == "}" and delta.startswith('"{'))
+            or bool(SECOND_OBJECT.search(call.last_sent + delta))
+        )
         return "" if call.held else delta
 
     def _call_for(self, index: int | None, id: str, name: str, arguments: Any) -> PartialCall:
@@ -140,7 +152,9 @@ class Calls:
         opens_object = not isinstance(arguments, str) or arguments.lstrip().startswith("{")
         if call is None and not name and self._calls:
             by_id = [earlier for earlier in self._calls if id and earlier.id == id]
-            call = by_id[-1] if by_id else None if id or opens_object else self._calls[-1]
+            last = self._calls[-1]
+            awaits_arguments = bool(last.name) and not (last.fragments or last.values)
+            call = by_id[-1] if by_id else last if awaits_arguments or not (id or opens_object) else None
         if call is not None and name and call.name:
             other_id = bool(id and call.id and id != call.id)
             other_name = name != call.name and (call.opened or {name, call.name} <= {*self._tools})
@@ -148,9 +162,7 @@ class Calls:
                 call = None
         if call is None:
             twins = [
-                earlier
-                for earlier in self._calls
-                if earlier.name == name and (earlier.id == id if id and earlier.id else earlier in same_index)
+                earlier for earlier in self._calls if earlier.name == name and _may_be_one_call(earlier, index, id)
             ]
             self._calls.append(call := PartialCall(len(self._calls), index, id, twins=twins))
         call.id = call.id or id
@@ -161,6 +173,12 @@ class Calls:
         bare = re.sub(r"^(functions|tools?|default_api)[.:/]|(<\|.*|:\d+)$", "", name.strip()).lower()
         meant = [tool for tool in self._tools if tool.lower() == bare]
         return meant[0] if len(meant) == 1 and name not in self._tools else name
+
+
+def _may_be_one_call(earlier: PartialCall, index: int | None, id: str) -> bool:
+    if (id and earlier.id == id) or (index is not None and earlier.index == index):
+        return True
+    return not (id and earlier.id) and None in (index, earlier.index)
 
 
 def meaning(arguments: str) -> str:

@@ -26,7 +26,7 @@ class ChunkReader:
         self._text = ThinkTags()
         self._reasoning: dict[str, list[str]] = {}
         self._blocks: dict[str, list[Json]] = {}
-        self._sources: dict[str, Source] = {}
+        self._sources: list[Source] = []
 
     def take(self, chunk: Json, headers: Mapping[str, str]) -> Iterator[Piece]:
         choice = (chunk.get("choices") or [{}])[0]
@@ -34,8 +34,8 @@ class ChunkReader:
             raise failures.refusal(None, {"error": error}, headers)
         if usage := chunk.get("usage") or choice.get("usage") or (chunk.get("x_groq") or {}).get("usage"):
             self._usage = token_counts(usage)
-        for cited in chunk.get("search_results") or chunk.get("citations") or ():
-            self._cite(cited)
+        if listed := chunk.get("search_results") or chunk.get("citations"):
+            self._sources = [*filter(None, map(source_of, listed))]  # the text's "[2]" is a place in this list
         # Beside its deltas, a server may send the whole message so far.
         self._streams = self._streams or bool(choice.get("delta"))
         yield from self._take_delta((choice.get("delta") if self._streams else choice.get("message")) or {})
@@ -49,7 +49,7 @@ class ChunkReader:
     def finish(self) -> Iterator[Piece]:
         yield from self._text.finish()
         yield from self._calls.finish()
-        yield from self._sources.values()
+        yield from self._sources
         echo: Json = {name: "".join(parts) for name, parts in self._reasoning.items()} | self._blocks
         signed = any(block.get("signature") for blocks in self._blocks.values() for block in blocks)
         yield Finish(failures.finish_reason(self._reason), self._usage, echo, self._calls.echoes, signed)
@@ -67,8 +67,9 @@ class ChunkReader:
         if opaque := delta.get("reasoning_opaque"):
             self._reasoning["reasoning_opaque"] = [opaque]
         yield from self._take_content(delta.get("content") or delta.get("refusal") or "")
-        for annotation in delta.get("annotations") or ():
-            self._cite(annotation.get("url_citation") or annotation)
+        for annotation in filter(None, delta.get("annotations") or ()):
+            if (source := source_of(annotation.get("url_citation") or annotation)) and source not in self._sources:
+                self._sources.append(source)
         legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
         fragments = delta.get("tool_calls") or legacy
         for fragment in [fragments] if isinstance(fragments, dict) else fragments:
@@ -95,10 +96,10 @@ class ChunkReader:
             blocks.append(dict(block))
         return text
 
-    def _cite(self, cited: Any) -> None:
-        url, title = (cited.get("url"), cited.get("title")) if isinstance(cited, dict) else (cited, None)
-        if url and isinstance(url, str) and (title or url not in self._sources):
-            self._sources[url] = Source(url, str(title or ""))
+
+def source_of(cited: Any) -> Source | None:
+    url, title = (cited.get("url"), cited.get("title")) if isinstance(cited, dict) else (cited, None)
+    return Source(url, str(title or "")) if url and isinstance(url, str) else None
 
 
 def error_in(chunk: Json) -> Any:

@@ -31,6 +31,8 @@ ISSUERS: dict[Provider, Issuer] = {
     "google": Issuer(("GOOGLE_API_KEY", "GEMINI_API_KEY"), ("AIza",), (".googleapis.com",)),
     "bedrock": Issuer(("AWS_BEARER_TOKEN_BEDROCK",), ("ABSK", "bedrock-api-key-"), (".amazonaws.com", ".api.aws")),
 }
+# Keys of the servers that imitate OpenAI. Some of those imitate Anthropic too, so these may go to any but a vendor.
+IMITATORS_PREFIXES = ("sk-", "gsk_", "xai-", "pplx-", "hf_", "nvapi-", "fw_", "csk-")
 
 
 class ModelKey:
@@ -76,13 +78,15 @@ class ModelKey:
         """Bedrock needs no key, so one that is stored beside a Bedrock model was left there for another provider."""
         configured = self._settings.model.partition(":")[0].strip().lower().removesuffix("-responses")
         owner = self._settings.model_key_provider or (configured if configured in ("anthropic", "google") else "openai")
-        for_another_server = self._elsewhere and configured == self._provider
+        names_a_server = "api.openai.com" not in (os.environ.get("OPENAI_BASE_URL", "").strip() or "api.openai.com")
+        for_another_server = self._elsewhere and (configured == self._provider or names_a_server)
         return self._is_stored() and owner == self._provider and not for_another_server
 
     def _checked(self, key: str) -> str:
         issuer = next((name for name, it in ISSUERS.items() if key.strip().startswith(it.key_prefixes)), None)
-        if issuer is None and key.strip().startswith("sk-") and self._host.endswith(ISSUERS[self._provider].domains):
-            issuer = "openai"  # or a server that imitates it; no other issuer has such keys
+        at_home = self._host.endswith(ISSUERS[self._provider].domains)
+        if issuer is None and at_home and key.strip().startswith(IMITATORS_PREFIXES):
+            issuer = "openai"
         if issuer is None or self._settings.model_key_provider or self._host.endswith(ISSUERS[issuer].domains):
             return key
         if issuer == self._provider and not self._elsewhere:

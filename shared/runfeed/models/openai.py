@@ -22,6 +22,7 @@ DEFAULT_BASE_URL = "https://api.openai.com/v1"
 # After the finish reason: how long to wait for the usage, and then for the end of the response.
 USAGE_SECONDS = 5
 DRAIN_SECONDS = 0.1
+KEEP_ALIVES = (b"", b"ping", b"keepalive", b"keep-alive")
 
 
 class OpenAI(RemoteModel):
@@ -114,7 +115,7 @@ async def chunks(response: httpx.Response) -> AsyncGenerator[Json | None, None]:
             if data.strip() == b"[DONE]":
                 yield None
                 break
-            if data.strip():
+            if data.strip().lower() not in KEEP_ALIVES:
                 yield loads(data.decode(errors="replace")) or {}
         # A connection is reused only if its answer was read to the end.
         with suppress(TimeoutError):

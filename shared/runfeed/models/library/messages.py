@@ -1,6 +1,6 @@
 """Between runfeed's messages and pieces, and Pydantic AI's messages and events."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pydantic import TypeAdapter
@@ -79,11 +79,11 @@ def _raw_reasoning(part: m.ThinkingPart) -> str:
     return "".join((part.provider_details or {}).get("raw_content") or ())
 
 
-def sources(response: m.ModelResponse) -> Iterator[Source]:
-    for part in response.parts:
-        for citation in (part.citations or ()) if isinstance(part, m.TextPart) else ():
-            for source in citation.sources:
-                yield Source(getattr(source, "url", ""), source.title or "")
+def sources(response: m.ModelResponse) -> Iterable[Source]:
+    citations = (c for part in response.parts if isinstance(part, m.TextPart) for c in part.citations or ())
+    return dict.fromkeys(
+        Source(getattr(s, "url", ""), s.title or "") for citation in citations for s in citation.sources
+    )
 
 
 def finish(response: m.ModelResponse, call_echoes: dict[int, Json], signs_prefix: bool) -> Finish:
