@@ -1,6 +1,8 @@
 from runfeed.functions import worker
 from runfeed.runtime.loading import load_agent
+from runfeed.runtime.watchdog import Watchdog
 from runfeed.storage.writing.platform import Platform
 
 platform = Platform.from_environment()
-handler = worker.create(platform, load_agent(platform.settings))
+watchdog = Watchdog.fork(platform)
+handler = worker.create(platform, load_agent(platform.settings), watchdog)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from runfeed.agents.chat import ChatAgent
     from runfeed.agents.tools import tool
+    from runfeed.agents.toolset import Tool, ToolSource
     from runfeed.client import Client
     from runfeed.errors import AgentError, ApiError, RunFailed, StepFailed, ToolError, UnknownOutcome
     from runfeed.runtime.context import Context, current_context, resumable
@@ -21,7 +22,9 @@ __all__ = [
     "Context",
     "RunFailed",
     "StepFailed",
+    "Tool",
     "ToolError",
+    "ToolSource",
     "UnknownOutcome",
     "current_context",
     "resumable",
@@ -36,7 +39,9 @@ _HOMES = {
     "Context": "runtime.context",
     "RunFailed": "errors",
     "StepFailed": "errors",
+    "Tool": "agents.toolset",
     "ToolError": "errors",
+    "ToolSource": "agents.toolset",
     "UnknownOutcome": "errors",
     "current_context": "runtime.context",
     "resumable": "runtime.context",

@@ -11,8 +11,8 @@ import httpx
 
 from runfeed import shapes
 from runfeed.core.codec import Json, dumps, loads
-from runfeed.core.events import superseded_by
 from runfeed.core.records import check_id
+from runfeed.core.reducer import Reducer
 from runfeed.errors import ApiError, Problem, RunFailed
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -114,13 +114,10 @@ class Client:
 
     def text(self, session: str, run: str) -> str:
         """Waits for the run's end, and gives its text without superseded output. A failed run raises RunFailed."""
-        texts: dict[str, list[str]] = {}
+        reducer = Reducer()
         for _, _, event in self.events(session, run):
-            if event["type"] == "TEXT_MESSAGE_CONTENT":
-                texts.setdefault(event["messageId"], []).append(event["delta"])
-            for message_id in superseded_by(event):
-                texts.pop(message_id, None)
-        text = "\n\n".join(map("".join, texts.values()))
+            reducer.apply(event)
+        text = reducer.answer()
         if event["type"] == "RUN_ERROR":
             raise RunFailed(event["code"], event["message"], text)
         return text
@@ -234,8 +231,7 @@ class Client:
 
 
 def opens_run(message: shapes.Message) -> bool:
-    """Whether this is a run's own message, which has the run's id."""
-    return message["role"] == "user" and "state" in message.get("metadata", ())
+    return "run" in message
 
 
 def _path(session: str, run: str | None = None) -> str:

@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from runfeed.core.lifecycle import State
+from runfeed.core.states import State
 
 
 class Failure(TypedDict):
@@ -59,16 +59,27 @@ class ToolCall(TypedDict):
     function: Function
 
 
+class RunFacts(TypedDict):
+    state: State
+    error: NotRequired[Failure]
+    usage: NotRequired[dict[str, int]]
+    replaces: NotRequired[str]
+    resume: NotRequired[list[dict[str, Any]]]
+
+
 class Message(Clipped):
     """An AG-UI message."""
 
     id: str
     role: str
-    content: NotRequired[str | list[Any]]
+    content: NotRequired[str | list[Any] | dict[str, Any]]
     toolCalls: NotRequired[list[ToolCall]]
     toolCallId: NotRequired[str]
     error: NotRequired[str]
+    activityType: NotRequired[str]
+    subagentRunId: NotRequired[str]
     metadata: NotRequired[dict[str, Any]]
+    run: NotRequired[RunFacts]
 
 
 class Page(TypedDict):

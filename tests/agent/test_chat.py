@@ -177,3 +177,16 @@ def test_long_reasoning_does_not_push_out_the_conversation(talk, provider):
     assert [talk.say(text) for text in ("first", "second")] == ["succeeded"] * 2
     _, prompt, call, *_ = provider.requests[-1]["messages"]
     assert prompt["content"] == "first" and 0 < len(call["reasoning_content"]) < 1000
+
+
+def test_use_chat_gets_sources_live_and_in_the_history_and_only_web_addresses(talk, provider):
+    cited = [{"url": "https://example.com/", "title": "A"}, {"url": "javascript:go()", "title": "B"}]
+    provider.script(says("[1] [2]", {"search_results": cited}))
+    assert talk.say("go") == "succeeded"
+    stream = talk.http.get(f"/v1/ai-sdk/{talk.id}/stream?run=r1").text
+    chunks = [json.loads(line[6:]) for line in stream.splitlines() if '"source-' in line]
+    assert [(chunk["type"], chunk.get("url")) for chunk in chunks] == [
+        ("source-url", "https://example.com/"),
+        ("source-document", None),
+    ]
+    assert talk.http.get(f"/v1/ai-sdk/{talk.id}/messages").json()["messages"][-1]["parts"][-2:] == chunks

@@ -10,7 +10,7 @@ from runfeed.errors import SetupError
 from tests.agent.talk import Talk
 from tests.agents.chat import SECRET
 from tests.support import bedrock as br
-from tests.support.provider import SILENCE, Provider, Refusal, calls
+from tests.support.provider import DROP, KEY, SILENCE, Provider, Refusal, calls, delta, ending, fragment, says
 from tests.support.servers import DevServer
 from tests.support.waiting import until
 
@@ -216,3 +216,16 @@ def test_pydantic_ai_is_told_a_denials_reason(server, aws):
     resume[0]["payload"]["reason"] = "make it Thursday"
     assert talk.say(resume=resume) == "succeeded"
     assert "make it Thursday" in json.dumps(aws.requests[-1])
+
+
+def test_strands_on_chat_completions(server, world):
+    talk, provider = Talk(server, "strands on chat"), world[1]
+    provider.script([delta(content="The dose is 1"), fragment(0, "a", "fail", '{"told": true}')])
+    assert (talk.say("go"), talk.results()) == ("model_cut_off", [])
+    provider.script([delta(content="Whole."), *ending("end_turn")])
+    assert talk.say("again") == "succeeded"
+    for refusal in [{"error": {"type": "invalid_request_error", "message": f"No {KEY}"}}], [DROP]:
+        provider.respond = lambda body, refusal=refusal: refusal if "TURNIP" in json.dumps(body) else says("Fine.")
+        assert [talk.say(text) == "succeeded" for text in ("TURNIP", "hello", "more")] == [False, True, True]
+    provider.reset()
+    assert KEY not in server.log()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from runfeed import ToolError, tool
+from runfeed.agents.toolbox import parse
 from runfeed.models import responses
 from runfeed.models.base import CallDelta, Message, Reasoning, Request, Source, Text, ToolSpec
 from runfeed.models.calls import Calls
@@ -38,6 +39,11 @@ CALLS = {
     "sent again with other spacing": ([(0, "a", "f", A), (0, "a", "f", '{ "n": 1 }')], ONCE),
     "in fragments and then whole": ([(0, "a", "f", '{"n"'), (0, None, None, ":1}"), (0, "a", "f", A)], ONCE),
     "arguments sent again": ([(0, "a", "f", A), (0, None, None, A)], ONCE),
+    "sent twice under a new id": ([(0, "a", "f", A), (0, "b", "f", A)], ONCE),
+    "arguments under the next index": ([(0, "a", "f", ""), (1, None, None, A)], ONCE),
+    "announced, then whole under the next index": ([(0, "a", "f", ""), (1, "a", "f", A)], ONCE),
+    "announced, then whole under a new id": ([(0, "a", "f", ""), (0, "b", "f", A)], ONCE),
+    "sent again, encoded twice": ([(0, "a", "f", A), (0, None, None, json.dumps(A))], ONCE),
     "arguments doubled": ([(0, "a", "f", A + A)], ONCE),
     "the whole list sent again": ([(0, "a", "f", A), (1, "b", "f", B)] * 2, TWICE),
     "restated in each fragment": ([(0, "a", "f", A[:end]) for end in (1, 4, 6, 7)], ONCE),
@@ -120,7 +126,7 @@ def shop(items: list[str] = (), place: Place | None = None, note: str = "", coun
 )
 def test_arguments_that_are_only_oddly_written_are_mended(arguments, wanted):
     defaults = {"items": (), "place": None, "note": "", "count": 1, "mode": "a"}
-    assert shop.parse(arguments if isinstance(arguments, str) else json.dumps(arguments)) == defaults | wanted
+    assert parse(shop, arguments if isinstance(arguments, str) else json.dumps(arguments)) == defaults | wanted
 
 
 @pytest.mark.parametrize(
@@ -128,7 +134,7 @@ def test_arguments_that_are_only_oddly_written_are_mended(arguments, wanted):
 )
 def test_arguments_that_are_cut_or_wrong_are_not_guessed_at(arguments):
     with pytest.raises(ToolError):
-        shop.parse(arguments)
+        parse(shop, arguments)
 
 
 @pytest.mark.parametrize(
@@ -180,6 +186,12 @@ def test_citations_in_each_shape(provider):
     ):
         provider.script(says("[1]", chunk))
         assert [piece for piece in ask(openai(provider)) if isinstance(piece, Source)] == [Source(**found)]
+
+
+def test_a_list_of_citations_keeps_its_places_and_junk_is_skipped(provider):
+    urls = ["https://a.example/", "https://a.example/", "https://b.example/"]
+    provider.script(says("[3]", b"event: ping\ndata: ping\n\n", delta(annotations=[None]), {"citations": urls}))
+    assert [piece.url for piece in ask(openai(provider)) if isinstance(piece, Source)] == urls
 
 
 def with_reason(reason, **more):

@@ -11,8 +11,9 @@ from pydantic import BaseModel, Field
 
 from runfeed import ChatAgent, Context, ToolError, tool
 from runfeed.agents import builtin
+from runfeed.agents.toolbox import parse
 from runfeed.errors import SetupError
-from runfeed.models.base import CallDelta, Message, Request
+from runfeed.models.base import CallDelta, Message, Request, ToolSpec
 from runfeed.models.demo import Demo
 
 
@@ -46,19 +47,21 @@ def book(
 
 def demo_calls(prompt, tools):
     async def gather():
-        request = Request("", [Message("user", prompt)], [each.spec for each in tools])
+        request = Request(
+            "", [Message("user", prompt)], [ToolSpec(each.name, each.description, each.schema) for each in tools]
+        )
         return {p.name: p.delta async for p in Demo(0).stream(request) if isinstance(p, CallDelta)}
 
     return asyncio.run(gather())
 
 
 def test_the_demo_model_calls_a_users_tool_with_arguments_of_its_types():
-    parsed = book.parse(demo_calls("Two nights in New York please", [book])["book"])
+    parsed = parse(book, demo_calls("Two nights in New York please", [book])["book"])
     assert (parsed["city"], parsed["cabin"], parsed["nights"]) == ("New York", Cabin.ECONOMY, 2)
     assert isinstance(parsed["guests"][0], Guest) and isinstance(parsed["day"], date)
     assert json.loads(asyncio.run(book.run(parsed))) == {"city": "New York", "day": "2030-01-15", "nights": 2}
-    assert book.spec.description == "Book a trip."
-    assert book.spec.schema["properties"]["city"]["description"] == "Where to"
+    assert book.description == "Book a trip."
+    assert book.schema["properties"]["city"]["description"] == "Where to"
 
 
 @pytest.mark.parametrize(
@@ -82,7 +85,7 @@ def test_the_demo_models_words(prompt, name, arguments):
 )
 def test_bad_arguments_name_the_cause(arguments, cause):
     with pytest.raises(ToolError, match=cause):
-        builtin.wait.parse(arguments)
+        parse(builtin.wait, arguments)
 
 
 def test_the_calculator_does_arithmetic_and_nothing_else():

@@ -41,6 +41,12 @@ def elsewhere():
     raise pydantic_ai.CallDeferred
 
 
+def strands_openai():
+    from strands.models.openai import OpenAIModel
+
+    return OpenAIModel(model_id="test", client_args={"max_retries": 0})
+
+
 SHARED = strands.Agent(model="test")
 AGENTS["shared"] = Strands(lambda ctx: SHARED)
 AGENTS["interrupting"] = Strands(lambda ctx: strands.Agent(model="test", tools=[ask]))
@@ -55,6 +61,7 @@ AGENTS["other model"] = PydanticAI(
     EXAMPLES["with_pydantic_ai"]["helper"], model="bedrock:us.anthropic.claude-haiku-4-5"
 )
 AGENTS["claude"] = PydanticAI(EXAMPLES["with_pydantic_ai"]["helper"], model="bedrock:us.anthropic.claude-sonnet-4-5")
+AGENTS["strands on chat"] = Strands(lambda ctx: strands.Agent(model=strands_openai(), tools=[fail]))
 AGENTS["retrying"] = Strands(
     lambda ctx: strands.Agent(model="test", retry_strategy=strands.ModelRetryStrategy(initial_delay=0))
 )

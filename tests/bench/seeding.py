@@ -3,6 +3,7 @@
 from functools import partial
 
 from runfeed.core import pages
+from runfeed.core.messages import parts_of
 from runfeed.core.records import Scope
 from runfeed.http.auth import LOCAL_USER
 from runfeed.sessions.change import change
@@ -20,10 +21,19 @@ def turn(number):
     """Four messages: a question, a tool call, its result of 3 KB, and an answer."""
     call = {"id": f"call-{number}", "type": "function", "function": {"name": "weather", "arguments": '{"city":"Oslo"}'}}
     return [
-        {"id": f"seed-{number}", "role": "user", "content": f"Question {number}?", "metadata": {"state": "succeeded"}},
+        {
+            "id": f"seed-{number}",
+            "role": "user",
+            "parts": parts_of(f"Question {number}?"),
+            "run": {"state": "succeeded"},
+        },
         {"id": f"ask-{number}", "role": "assistant", "toolCalls": [call]},
-        {"id": f"result-{number}", "role": "tool", "toolCallId": call["id"], "content": RESULT},
-        {"id": f"answer-{number}", "role": "assistant", "content": f"Answer {number}: it is **mild** and dry in Oslo."},
+        {"id": f"result-{number}", "role": "tool", "toolCallId": call["id"], "parts": parts_of(RESULT)},
+        {
+            "id": f"answer-{number}",
+            "role": "assistant",
+            "parts": parts_of(f"Answer {number}: it is **mild** and dry in Oslo."),
+        },
     ]
 
 

@@ -2,7 +2,7 @@
 
 from hypothesis import HealthCheck, settings
 
-from runfeed.core import pages, queue
+from runfeed.core import lifecycle, pages
 from runfeed.core.codec import loads
 from runfeed.core.draft import Draft
 from runfeed.core.records import Head, Page, Snapshot
@@ -19,7 +19,7 @@ class Memory:
     def change(self, apply):
         draft = Draft(self.head, lambda: self.snapshot, self.settings, now=1, retry=False)
         result = apply(draft)
-        queue.go_on(draft)
+        lifecycle.go_on(draft)
         if draft.snapshot_changed:
             pages.seal(draft)
         if draft.changed:

@@ -5,10 +5,12 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runfeed.core.batch import MERGED_CHARACTERS, Batch
 from runfeed.core.codec import dumps, loads
-from runfeed.core.events import SUPERSEDED, custom, from_line
-from runfeed.core.fold import fold
+from runfeed.core.ending import answer_messages
+from runfeed.core.events import SUPERSEDED, custom
+from runfeed.core.flush_buffer import MERGED_CHARACTERS, FlushBuffer
+from runfeed.core.log import Entry, RunEnded, from_line
+from runfeed.core.messages import for_agent
 from tests.core.drafts import quick
 
 SPANS = {
@@ -36,7 +38,7 @@ scripts = st.lists(deltas | st.sampled_from([("other", ""), ("flush", "")]), max
 
 
 def batched(script):
-    batch, batches = Batch(), []
+    batch, batches = FlushBuffer(), []
     for name, delta in [*script, ("flush", "")]:
         if name == "flush":
             batches.append(batch.drain())
@@ -71,8 +73,8 @@ def test_a_merged_delta_is_bounded():
 @quick
 @given(scripts, st.lists(st.sampled_from(["thought", "one", "two", "result"]), unique=True))
 def test_folding_joins_each_span_however_it_was_batched_and_drops_what_is_superseded(script, retracted):
-    entries = [(event, {}) for event in OPENING] + [from_line(line) for lines in batched(script) for line in lines]
-    entries += [(RESULT, {"keep": {"two": "signed"}}), (custom(SUPERSEDED, {"messageIds": retracted}), {})]
+    entries = [*map(Entry, OPENING)] + [from_line(line) for lines in batched(script) for line in lines]
+    entries += [Entry(RESULT, RunEnded(kept={"two": "signed"})), Entry(custom(SUPERSEDED, {"messageIds": retracted}))]
     text = {span: "".join(delta for name, delta in script if name == span) for span in SPANS}
     call = {"id": "call", "type": "function", "function": {"name": "f", "arguments": text["call"]}}
     expected = [
@@ -81,4 +83,6 @@ def test_folding_joins_each_span_however_it_was_batched_and_drops_what_is_supers
         {"id": "two", "role": "assistant", "content": text["two"], "private": "signed"},
         {"id": "result", "role": "tool", "toolCallId": "call", "content": "", "error": "no"},
     ]
-    assert fold(entries) == [message for message in expected if message["id"] not in retracted]
+    assert [*map(for_agent, answer_messages(entries))] == [
+        message for message in expected if message["id"] not in retracted
+    ]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from runfeed.core import pages
 from runfeed.core.codec import clip, dumps, loads, utf8
+from runfeed.core.messages import for_client, parts_of, text_of
 from runfeed.sessions import history
 from tests.core.drafts import Memory, quick
 
@@ -33,7 +34,7 @@ class History(Memory):
 
 
 def said(name, size=1):
-    return {"id": name, "role": "assistant", "content": "x" * size}
+    return {"id": name, "role": "assistant", "parts": parts_of("x" * size)}
 
 
 @quick
@@ -50,10 +51,10 @@ def test_appending_and_cutting_equal_a_plain_list(actions):
             stored.cut(index)
             del expected[index:]
         kept = stored.snapshot.messages
-        assert len(kept) <= 1 or (len(kept) <= 3 and len(dumps([*map(pages.visible, kept)])) <= 1024)
+        assert len(kept) <= 1 or (len(kept) <= 3 and len(dumps([*map(for_client, kept)])) <= 1024)
         assert stored.head.count == len(expected)
     assert [message["id"] for message in stored.walk()][::-1] == [message["id"] for message in expected]
-    assert stored.exported() == expected
+    assert stored.exported() == [*map(for_client, expected)]
 
 
 def test_any_of_a_thousand_pages_is_a_few_reads_away_and_a_walk_reads_each_once():
@@ -82,13 +83,13 @@ def test_a_page_is_as_full_as_its_bounds_allow(sizes, rows, size):
 @given(any_text, any_text, any_text)
 def test_a_large_message_is_short_in_its_page_and_whole_in_its_blob(content, arguments, note):
     call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments * 50}}
-    message = {**said("m"), "content": content * 50, "toolCalls": [call], "metadata": {"note": note * 50}}
+    message = {**said("m"), "parts": parts_of(content * 50), "toolCalls": [call], "metadata": {"note": note * 50}}
     stored = History(inline_bytes=64)
     stored.add([{**message, "private": {"signature": "s"}}])
     (short,) = stored.snapshot.messages
     assert len(dumps(short)) < 1100
-    assert message["content"].startswith(short["content"])
-    assert stored.exported() == [loads(dumps(message))]
+    assert text_of(message).startswith(text_of(short))
+    assert stored.exported() == [loads(dumps(for_client(message)))]
 
 
 @quick

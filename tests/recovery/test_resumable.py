@@ -55,7 +55,7 @@ def test_parallel_and_nested_steps_are_each_replayed_repeated_or_unknown(start):
 def test_a_step_that_raised_is_not_run_again(start):
     run = start("failed_step").read_until(delta="It raised ")
     run.kill()
-    assert said(run.end()) == ["It raised StepFailed", "."]
+    assert said(run.end()) == ["It raised ValueError", "."]
     assert run.ledger() == ["declined"]
 
 

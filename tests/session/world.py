@@ -89,7 +89,7 @@ class World:
     def finish(self, attempt):
         """The held worker runs its agent, commits, and invokes the next."""
         attempt.watch()
-        if not attempt.decided:
+        if attempt.decision is None:
             asyncio.run(attempt.play())
         attempt.conclude()
 

@@ -68,7 +68,7 @@ def test_a_weakened_write_is_caught(mutate, guarantees):
 
 
 def test_a_step_that_runs_before_its_intent_is_stored_is_caught(monkeypatch):
-    monkeypatch.setattr(Steps, "_store_intent", lambda _: None)
+    monkeypatch.setattr(Steps, "_store_intents", lambda _: None)
     assert "took effect 2 times" in str(first_violation("G5"))
 
 

@@ -39,13 +39,13 @@ def simulated():
                 stack.enter_context(patch.object(module, "threading", THREADING))
         stack.enter_context(patch.object(asyncio, "new_event_loop", Loop))
         stack.enter_context(patch.object(secrets, "token_hex", lambda size: World.active.random.randbytes(size).hex()))
-        for level in ("info", "warning", "exception"):
-            stack.enter_context(patch.object(logger, level, _logged if level == "exception" else lambda *_, **__: None))
+        for level in ("info", "warning", "error", "exception"):
+            stack.enter_context(patch.object(logger, level, _logged if level[0] == "e" else lambda *_, **__: None))
         yield
 
 
-def _logged(*_, **__):
-    error = sys.exc_info()[1]
+def _logged(*_, exc_info=None, **__):
+    error = exc_info or sys.exc_info()[1]
     if not isinstance(error, (*UNAVAILABLE, Problem, Missing, Halt)) and getattr(error, "code", "") != "scripted":
         World.active.record.surprises.append(error)
 

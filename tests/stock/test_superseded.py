@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runfeed.core.events import SUPERSEDED, custom
-from runfeed.core.fold import fold
+from runfeed.core.reducer import Reducer
 from runfeed.http.protocols import values
 from runfeed.http.protocols.superseded import Retracted, SupersededFilter
 
@@ -33,7 +33,7 @@ def test_nothing_superseded_is_left_with_a_client(script, cut):
     events = [event for number, step in enumerate(script) for event in events_of(number, *step)]
 
     def folded(events):
-        return fold((event, {}) for event in events)
+        return Reducer(events).messages()
 
     superseded = SupersededFilter()
     shown = superseded.apply(events[:cut])

@@ -11,7 +11,7 @@ from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.models import Model
 from pydantic_core import to_json
 
-from runfeed.adapters.turn import Turn
+from runfeed.adapters.framework_run import FrameworkRun
 from runfeed.agents.results import ask_approval, denials
 from runfeed.errors import AgentError
 from runfeed.models.base import CallDelta, Message
@@ -34,10 +34,12 @@ class PydanticAI:
 
     async def __call__(self, ctx: Context) -> None:
         model = self._options.get("model") or self._agent.model
-        turn = await Turn.begin(ctx, f"pydantic-ai {traits.identity(model) if isinstance(model, Model) else model}")
+        turn = await FrameworkRun.begin(
+            ctx, f"pydantic-ai {traits.identity(model) if isinstance(model, Model) else model}"
+        )
         await turn.drive(partial(self._run, turn, self._deps(ctx) if self._deps else None))
 
-    async def _run(self, turn: Turn, deps: Any, conversation: list[Message]) -> None:
+    async def _run(self, turn: FrameworkRun, deps: Any, conversation: list[Message]) -> None:
         ctx, prompt, answers = turn.ctx, None, None
         if turn.open_calls:
             refused = denials(ctx)
@@ -60,7 +62,7 @@ class PydanticAI:
         conclude(turn, node.data)
 
 
-async def relay_answer(turn: Turn, node: Any, graph: Any) -> None:
+async def relay_answer(turn: FrameworkRun, node: Any, graph: Any) -> None:
     reply, words = turn.begin_reply(), messages.Words()
     try:
         async with node.stream(graph) as stream:
@@ -81,7 +83,7 @@ async def relay_answer(turn: Turn, node: Any, graph: Any) -> None:
         raise
 
 
-async def relay_results(turn: Turn, node: Any, graph: Any) -> None:
+async def relay_results(turn: FrameworkRun, node: Any, graph: Any) -> None:
     async with node.stream(graph) as events:
         async for event in events:
             if isinstance(event, m.ToolResultEvent):
@@ -89,7 +91,7 @@ async def relay_results(turn: Turn, node: Any, graph: Any) -> None:
                 turn.report(event.part.tool_call_id, content, ERRORS.get(event.part.outcome, "failed"))
 
 
-def conclude(turn: Turn, final: Any) -> None:
+def conclude(turn: FrameworkRun, final: Any) -> None:
     if isinstance(final.output, DeferredToolRequests):
         if final.output.calls:
             raise AgentError("unsupported", "The agent called an external tool, which runfeed cannot run.")

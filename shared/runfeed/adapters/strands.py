@@ -1,6 +1,8 @@
 """Runs a Strands agent. Needs the extra `runfeed[strands]`."""
 
 import json
+import re
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -8,16 +10,16 @@ from typing import Any
 from pydantic import ValidationError
 from strands import Agent
 from strands.handlers.callback_handler import PrintingCallbackHandler, null_callback_handler
-from strands.hooks import AfterToolCallEvent
+from strands.hooks import AfterModelCallEvent, AfterToolCallEvent
 from strands.types.exceptions import ContextWindowOverflowException
 
-from runfeed.adapters.turn import Turn
+from runfeed.adapters.framework_run import FrameworkRun
 from runfeed.agents.results import TOOL_FAILED
 from runfeed.core.codec import Json
 from runfeed.errors import AgentError, SetupError, ToolError
 from runfeed.logs import logger
 from runfeed.models import failures
-from runfeed.models.base import CallDelta, ContextOverflow, Finish, Message, Reasoning, Source, Text
+from runfeed.models.base import CallDelta, ContextOverflow, Finish, Message, ModelError, Reasoning, Source, Text
 from runfeed.runtime.context import Context
 
 USAGE = {
@@ -37,7 +39,7 @@ class Strands:
         self._build = build
 
     async def __call__(self, ctx: Context) -> None:
-        turn = await Turn.begin(ctx, "strands")
+        turn = await FrameworkRun.begin(ctx, "strands")
         agent = self._build(ctx)
         if getattr(agent, "_runfeed_used", False):
             raise SetupError("Strands: the function must build a new agent for each run")
@@ -46,6 +48,9 @@ class Strands:
             # It would print every answer into the worker's log.
             agent.callback_handler = null_callback_handler
         agent.hooks.add_callback(AfterToolCallEvent, lambda event: after_tool(turn, event))
+        refuse_unfinished_streams(agent.model)
+        failed: list[BaseException | None] = []
+        agent.hooks.add_callback(AfterModelCallEvent, lambda event: failed.append(event.exception))
         model, own_messages = dict(agent.model.get_config() or {}).get("model_id"), list(agent.messages)
 
         async def run(conversation: list[Message]) -> None:
@@ -54,7 +59,7 @@ class Strands:
             agent.messages[:] = [*own_messages, *history]
             stream: Any = agent.stream_async(prompt, cancel_signal=ctx.stopping)
             async with aclosing(stream) as events:
-                while await ctx.step("model", relay_answer, turn, events, model):
+                while await ctx.step("model", relay_answer, turn, events, model, failed):
                     await ctx.step("tools", relay_results, turn, events)
 
         await turn.drive(run)
@@ -74,21 +79,54 @@ def native(conversation: Sequence[Message]) -> Iterator[Json]:
             yield {"role": "user", "content": results}
 
 
-async def relay_answer(turn: Turn, events: AsyncIterator[Json], model: str | None) -> bool:
-    """Relay events until the model has called tools (True) or the agent is done."""
+def refuse_unfinished_streams(model: Any) -> None:
+    """Strands' OpenAI model makes up a finish reason for a stream that just ends, and would then run its cut calls.
+
+    The word is a constant in Strands' code, and so is not the same object as one that a server has sent.
+    """
+    if not any(kind.__name__ == "OpenAIModel" for kind in type(model).__mro__) or "format_chunk" in vars(model):
+        return
+    format_chunk, made_up = model.format_chunk, sys.intern("end_turn")
+
+    def checked(chunk: Json, **options: Any) -> Any:
+        if chunk.get("chunk_type") == "message_stop" and chunk.get("data") is made_up:
+            raise failures.cut_off()
+        return format_chunk(chunk, **options)
+
+    model.format_chunk = checked
+
+
+async def relay_answer(
+    turn: FrameworkRun, events: AsyncIterator[Json], model: str | None, failed: list[BaseException | None]
+) -> bool:
+    """Relay events until the model has called tools (True) or the agent is done. `failed` has the model's errors."""
     try:
         return await relay_events(turn, events, model)
     except AgentError:
         raise
     except Exception as error:
-        if failure := failures.refusal_behind(error):
-            raise failure from None
-        if any(isinstance(cause, ContextWindowOverflowException) for cause in failures.causes(error)):
-            raise ContextOverflow from None
+        if cause := next((cause for cause in failures.causes(error) if cause in failed), None):
+            raise model_failure(cause) from None
         raise
 
 
-async def relay_events(turn: Turn, events: AsyncIterator[Json], model: str | None) -> bool:
+def model_failure(error: BaseException) -> BaseException:
+    """An SDK's exception can quote the key and the prompt, so it does not go to the log as it is."""
+    causes = list(failures.causes(error))
+    if known := next((cause for cause in causes if isinstance(cause, ModelError)), failures.refusal_behind(error)):
+        return known
+    if body := next(filter(None, (getattr(cause, "body", None) for cause in causes)), None):
+        return failures.refusal(None, body)
+    if any(isinstance(cause, ContextWindowOverflowException) for cause in causes):
+        return ContextOverflow()
+    names = " ".join(type(cause).__name__ for cause in causes)
+    if "Credential" in names or "Region" in names:
+        return error  # a fault of the set-up, raised before any request
+    logger.warning("A model's library failed", cause=names)
+    return failures.cut_off() if re.search("Connect|Protocol|Read|Timeout", names) else failures.unreadable()
+
+
+async def relay_events(turn: FrameworkRun, events: AsyncIterator[Json], model: str | None) -> bool:
     reply, usage, reason = turn.begin_reply(), {}, None
     async for event in events:
         match event:
@@ -124,7 +162,7 @@ async def relay_events(turn: Turn, events: AsyncIterator[Json], model: str | Non
     return False
 
 
-async def relay_results(turn: Turn, events: AsyncIterator[Json]) -> None:
+async def relay_results(turn: FrameworkRun, events: AsyncIterator[Json]) -> None:
     async for event in events:
         match event:
             case {"message": {"role": "user", "content": blocks}}:
@@ -142,7 +180,7 @@ def refuse_interrupts(result: Any) -> None:
         raise AgentError("unsupported", "The agent raised a Strands interrupt, which runfeed cannot resume.")
 
 
-def after_tool(turn: Turn, event: AfterToolCallEvent) -> None:
+def after_tool(turn: FrameworkRun, event: AfterToolCallEvent) -> None:
     """Strands puts an exception's text in the result, from where it would reach the browser."""
     error = event.exception
     if error and event.selected_tool:
@@ -156,7 +194,7 @@ def after_tool(turn: Turn, event: AfterToolCallEvent) -> None:
         report(turn, event.result)
 
 
-def report(turn: Turn, result: Any) -> None:
+def report(turn: FrameworkRun, result: Any) -> None:
     texts = (
         json.dumps(part["json"]) if "json" in part else part.get("text", f"({', '.join(part)})")
         for part in result["content"]

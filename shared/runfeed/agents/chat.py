@@ -1,19 +1,20 @@
 """`ChatAgent`: ask the model, run the tools that it calls, and ask again until it answers without one.
 
-Every event is emitted inside a step, and every id is made inside one. So after a takeover the loop runs again from
-the top, gets the finished steps from the log, and arrives where the dead worker was without repeating anything.
+Every event is emitted inside a step, and every decision that depends on the tools is made inside one. So after a
+takeover the loop runs again from the top, gets the finished steps from the log, and arrives where the dead worker was
+without repeating anything, even if a deploy has changed the prompt or the tools.
 """
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from runfeed.agents.budget import TOKEN_BYTES, size
 from runfeed.agents.fallback import Candidates
 from runfeed.agents.recall import recall
 from runfeed.agents.reply import Reply
-from runfeed.agents.toolbox import Toolbox
+from runfeed.agents.toolbox import GivenTool, Toolbox, declared, resolved
 from runfeed.agents.transcript import text_of
 from runfeed.agents.window import Conversation, Window
 from runfeed.core.codec import Json
@@ -37,7 +38,7 @@ class ChatAgent:
     def __init__(
         self,
         *,
-        tools: Iterable[Callable[..., Any]] = (),
+        tools: Iterable[GivenTool] = (),
         model: "str | Model | PydanticModel | None" = None,
         system: "str | Callable[[Context], str | Awaitable[str]] | None" = None,
         max_steps: int = 20,
@@ -53,35 +54,41 @@ class ChatAgent:
         self._max_steps = max_steps
         self._context_tokens = context_tokens
         self._result_bytes = result_tokens * TOKEN_BYTES
-        self._toolbox = Toolbox(tools, tool_timeout, self._result_bytes)
+        self._tools, self._tool_timeout = declared(tools), tool_timeout
         # A misspelt model is reported when the agent is imported, and not at the first prompt.
         as_model(self._model or settings.model, settings)
 
     async def __call__(self, ctx: "Context") -> None:
+        toolbox = Toolbox(ctx, await resolved(ctx, self._tools), self._tool_timeout, self._result_bytes)
         history, window = await recall(ctx, self._budget(ctx))
         messages = [self._as_first_sent(message) for message in history]
-        messages += await self._toolbox.answer_approvals(ctx, messages)
+        messages += await toolbox.answer_approvals(messages)
         if ctx.text.strip() or not ctx.resume:
             messages.append({"id": ctx.run_id, "role": "user", "content": ctx.text})
+
+        # What is sent is no argument of the step, so that a deploy which changes it does not fail the runs under way.
+        async def ask() -> Json:
+            return await self._ask(ctx, toolbox, messages, window)
+
         for _ in range(self._max_steps):
-            reply = await ctx.step("model", self._ask, ctx, messages, window, idempotent=True)
+            reply = await ctx.step("model", ask, idempotent=True)
             if reply["usage"]:
                 ctx.add_usage(reply["usage"])
             if reply["error"]:
                 raise AgentError(*reply["error"])
             if (message := reply["message"]) is None:
                 return
-            window = Window.model_validate(message["private"].get("modelWindow", {}))
-            results = await self._toolbox.answer(ctx, message["toolCalls"])
-            if len(results) < len(message["toolCalls"]):
+            window = Window.model_validate(message["private"]["modelWindow"])
+            results = await toolbox.answer(message["toolCalls"], reply["guarded"])
+            if reply["guarded"]:
                 return
             messages += [message, *results]
         raise AgentError("step_limit", f"The agent was still calling tools after {self._max_steps} steps.")
 
-    async def _ask(self, ctx: "Context", stored: Sequence[Json], window: Window) -> Json:
+    async def _ask(self, ctx: "Context", toolbox: Toolbox, stored: Sequence[Json], window: Window) -> Json:
         """The step's result. A failure is part of it, so that a later attempt reports the same one."""
         model = as_model(self._model or ctx.settings.model, ctx.settings)
-        system, tools, budget = await self._system_for(ctx), self._toolbox.specs, self._budget(ctx)
+        system, tools, budget = await self._system_for(ctx), toolbox.specs, self._budget(ctx)
         preamble = f"{system}{tools}"
         # However large the system prompt and the tools are, the conversation has half of the budget.
         room = max(budget - weight(preamble), budget // 2)
@@ -100,10 +107,11 @@ class ChatAgent:
             tokens = weight(preamble) // TOKEN_BYTES
             cause = f"The agent's tools and system prompt, about {tokens:,} tokens, are too long for the model."
             error = AgentError(error.code, cause)
-        message = reply.close()
+        message = reply.close(error)
         return {
             # Only an answer that calls tools is read again by this run, so a final one is not stored twice.
             "message": message if "toolCalls" in message else None,
+            "guarded": [call["id"] for call in message.get("toolCalls", ()) if toolbox.needs_approval(call)],
             "usage": usage and {**usage, "model": model.name},
             "error": [error.code, error.message] if error else [],
         }

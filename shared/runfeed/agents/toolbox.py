@@ -1,94 +1,132 @@
 """Runs a model's tool calls, each as one step, and gives every call exactly one result."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from runfeed.agents.results import TOOL_FAILED, ask_approval, denials, report
-from runfeed.agents.tools import Tool
+from runfeed.agents.results import TOOL_FAILED, ask_approval, denials, result_event, tool_message
+from runfeed.agents.tools import FunctionTool
+from runfeed.agents.toolset import Tool, ToolSource
 from runfeed.core.codec import Json
 from runfeed.core.spans import INCOMPLETE
 from runfeed.errors import AgentError, SetupError, ToolError, UnknownOutcome
 from runfeed.logs import logger
+from runfeed.models.arguments import json_object
+from runfeed.models.base import ToolSpec
 from runfeed.models.text import clip
+from runfeed.runtime.step_call import Concluded
 
 if TYPE_CHECKING:
     from runfeed.runtime.context import Context
 
+GivenTool = Tool | ToolSource | Callable[..., Any]
+
+
+def declared(tools: Iterable[GivenTool]) -> list[Tool | ToolSource]:
+    """Checks what can be checked before there is a run."""
+    given = [tool if isinstance(tool, Tool | ToolSource) else FunctionTool(tool) for tool in tools]
+    by_name(tool for tool in given if isinstance(tool, Tool))
+    return given
+
+
+async def resolved(ctx: "Context", given: Sequence[Tool | ToolSource]) -> dict[str, Tool]:
+    tools: list[Tool] = []
+    for each in given:
+        tools += [each] if isinstance(each, Tool) else await each.tools(ctx)
+    return by_name(tools)
+
+
+def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if tool.name in named:
+            raise SetupError(f"two tools are named {tool.name}")
+        named[tool.name] = tool
+    return named
+
+
+def parse(tool: Tool, arguments: str) -> Any:
+    if (text := json_object(arguments)) is None:
+        raise ToolError("The arguments are not a JSON object.")
+    return tool.parse(json.loads(text))
+
 
 class Toolbox:
-    def __init__(self, tools: Iterable[Callable[..., Any]], timeout: float, result_bytes: int) -> None:
-        self._timeout = timeout
-        self._result_bytes = result_bytes
-        self._tools: dict[str, Tool[..., Any]] = {}
-        for given in tools:
-            tool = given if isinstance(given, Tool) else Tool(given)
-            if self._tools.setdefault(tool.name, tool) is not tool:
-                raise SetupError(f"two tools are named {tool.name}")
-        self.specs = [tool.spec for tool in self._tools.values()]
+    """The tools of one run."""
 
-    async def answer(self, ctx: "Context", calls: Sequence[Json]) -> list[Json]:
-        """Tool messages for the calls that can run now. Each of the others becomes an approval."""
-        waiting = [call for call in calls if self._needs_approval(call)]
-        results = await together(self._step(ctx, call) for call in calls if call not in waiting)
-        for call in waiting:
-            ask_approval(ctx, call["id"], call["function"]["name"])
-        return results
+    def __init__(self, ctx: "Context", tools: dict[str, Tool], timeout: float, result_bytes: int) -> None:
+        self._ctx, self._tools, self._timeout, self._result_bytes = ctx, tools, timeout, result_bytes
+        self.specs = [ToolSpec(tool.name, tool.description, tool.schema) for tool in tools.values()]
 
-    async def answer_approvals(self, ctx: "Context", history: Sequence[Json]) -> list[Json]:
-        """Only the decision comes from the client. The name and arguments are the stored ones."""
-        calls = {call["id"]: call for message in history for call in message.get("toolCalls") or ()}
-        answered = ((calls[id], denial) for id, denial in denials(ctx).items() if id in calls)
-        return await together(self._step(ctx, call, denial is None, denial) for call, denial in answered)
-
-    def _needs_approval(self, call: Json) -> bool:
+    def needs_approval(self, call: Json) -> bool:
         tool = self._tools.get(call["function"]["name"])
         if tool is None or not tool.approval:
             return False
         try:
-            tool.parse(call["function"]["arguments"])
+            parse(tool, call["function"]["arguments"])
         except ToolError:
             return False
         return True
 
-    async def _step(self, ctx: "Context", call: Json, approved: bool = False, denial: str | None = None) -> Json:
-        name = call["function"]["name"]
-        tool = None if denial else self._tools.get(name)
+    async def answer(self, calls: Sequence[Json], guarded: Sequence[str]) -> list[Json]:
+        """Tool messages for the calls that can run now. Each whose id is `guarded` becomes an approval."""
+        results = await together(self._step(call) for call in calls if call["id"] not in guarded)
+        for call in calls:
+            if call["id"] in guarded:
+                ask_approval(self._ctx, call["id"], call["function"]["name"])
+        return results
 
-        async def run() -> Json:
-            if denial:
-                return await conclude(denial, "denied")
-            if tool is None:
-                return await conclude(f"There is no such tool. Known tools: {', '.join(self._tools)}.", "unknown_tool")
-            try:
-                return await conclude(*await self._execute(tool, call["function"]["arguments"], approved))
-            except AgentError as error:
-                return {**await conclude(error.message, "failed"), "fatal": [error.code, error.message]}
+    async def answer_approvals(self, history: Sequence[Json]) -> list[Json]:
+        """Only the decision comes from the client. The name and arguments are the stored ones."""
+        calls = {call["id"]: call for message in history for call in message.get("toolCalls") or ()}
+        answered = ((calls[id], denial) for id, denial in denials(self._ctx).items() if id in calls)
+        return await together(self._step(call, denial is None, denial) for call, denial in answered)
 
-        async def conclude(content: str, error: str | None) -> Json:
-            message = report(ctx, call["id"], content, error)
-            return {**message, "content": clip(message["content"], self._result_bytes)}
-
+    async def _step(self, call: Json, approved: bool = False, denial: str | None = None) -> Json:
+        """The call's id names its step. Nothing that a deploy could change is among the step's arguments."""
+        tool = None if denial else self._tools.get(call["function"]["name"])
+        repeatable = tool is None or tool.idempotent
         try:
-            result = await ctx.step(f"tool:{call['id']}", run, idempotent=tool is None or tool.idempotent)
+            result = await self._ctx.step(
+                f"tool:{call['id']}", self._run, call, approved, denial, idempotent=repeatable
+            )
         except UnknownOutcome:
-            result = await ctx.step(f"incomplete:{call['id']}", conclude, INCOMPLETE, "incomplete", idempotent=True)
+            lost = call["id"], INCOMPLETE, "incomplete"
+            result = await self._ctx.step(f"incomplete:{call['id']}", self._conclude, *lost, idempotent=True)
         if "fatal" in result:
             raise AgentError(*result["fatal"])
         return dict(result)
 
-    async def _execute(self, tool: Tool[..., Any], arguments: str, approved: bool) -> tuple[str, str | None]:
+    async def _run(self, call: Json, approved: bool, denial: str | None) -> Concluded:
+        if denial:
+            return await self._conclude(call["id"], denial, "denied")
+        if (tool := self._tools.get(call["function"]["name"])) is None:
+            known = f"There is no such tool. Known tools: {', '.join(self._tools)}."
+            return await self._conclude(call["id"], known, "unknown_tool")
+        try:
+            return await self._conclude(call["id"], *await self._execute(tool, call["function"]["arguments"], approved))
+        except AgentError as error:
+            message, event = await self._conclude(call["id"], error.message, "failed")
+            return Concluded({**message, "fatal": [error.code, error.message]}, event)
+
+    async def _conclude(self, call_id: str, content: str, error: str | None) -> Concluded:
+        """The result's event is stored with the step's end, and so with what the tool did to the state."""
+        event = result_event(self._ctx, call_id, content, error)
+        return Concluded({**tool_message(event), "content": clip(event["content"], self._result_bytes)}, event)
+
+    async def _execute(self, tool: Tool, arguments: str, approved: bool) -> tuple[str, str | None]:
         seconds = self._timeout if tool.timeout is None else tool.timeout
-        limit, parsed = asyncio.timeout(seconds), None
+        limit, is_valid = asyncio.timeout(seconds), False
         try:
             async with limit:
-                parsed = tool.parse(arguments)
+                parsed, is_valid = parse(tool, arguments), True
                 if tool.approval and not approved:
                     # Validity can change, as a path's does when a parallel call makes the file.
                     return "The arguments were not valid when the call was made. Call it again.", "invalid_arguments"
                 return await tool.run(parsed), None
         except ToolError as error:
-            return str(error), "invalid_arguments" if parsed is None else "failed"
+            return str(error), "failed" if is_valid else "invalid_arguments"
         except AgentError:
             raise
         except (Exception, SystemExit):

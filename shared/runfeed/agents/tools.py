@@ -12,9 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic_core import to_json
 
 from runfeed.agents.coercion import mend
+from runfeed.core.codec import Json
 from runfeed.errors import SetupError, ToolError
-from runfeed.models.arguments import json_object
-from runfeed.models.base import ToolSpec
+from runfeed.models.text import well_formed
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,7 +22,7 @@ R = TypeVar("R")
 MOST_MENDS = 5
 
 
-class Tool(Generic[P, R]):
+class FunctionTool(Generic[P, R]):
     """Calling it calls the function, so a tool can be tested and reused like any other."""
 
     def __init__(
@@ -46,26 +46,24 @@ class Tool(Generic[P, R]):
             raise SetupError(f"tool {self.name}: a tool returns its result, and cannot yield")
         try:
             self._arguments = arguments_model(self.name, function)
-            schema = self._arguments.model_json_schema()
+            self.schema = self._arguments.model_json_schema()
         except (PydanticUserError, NameError) as error:
             cause = str(error).splitlines()[0].partition(". ")[0]
             raise SetupError(f"tool {self.name}: its parameters need types that JSON can carry. {cause}") from None
-        self.spec = ToolSpec(self.name, inspect.getdoc(function) or self.name, schema)
+        self.description = inspect.getdoc(function) or self.name
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    def parse(self, arguments: str) -> dict[str, Any]:
+    def parse(self, arguments: Json) -> dict[str, Any]:
         """Typed keyword arguments, or a ToolError that tells the model what to correct."""
-        if (text := json_object(arguments)) is None:
-            raise ToolError("The arguments are not a JSON object.")
-        fields, given = self._arguments.model_fields, json.loads(text)
+        fields = self._arguments.model_fields
         for _ in range(MOST_MENDS):
             try:
-                parsed = self._arguments.model_validate_json(json_object(json.dumps(given)) or text)
+                parsed = self._arguments.model_validate_json(well_formed(json.dumps(arguments, ensure_ascii=False)))
             except ValidationError as error:
                 faults = error.errors()
-                if not mend(given, faults, [str(field.alias) for field in fields.values()]):
+                if not mend(arguments, faults, [str(field.alias) for field in fields.values()]):
                     break
             else:
                 return {str(field.alias): getattr(parsed, key) for key, field in fields.items()}
@@ -101,15 +99,15 @@ def arguments_model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
 
 
 @overload
-def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
+def tool(function: Callable[P, R], /) -> FunctionTool[P, R]: ...
 @overload
 def tool(
     *, name: str | None = None, idempotent: bool = False, approval: bool = False, timeout: float | None = None
-) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Declare a tool.
 
     `idempotent`: it may run again if a worker died inside it. `approval`: the user must allow each call.
     `timeout`: seconds, in place of the agent's `tool_timeout`.
     """
-    return partial(Tool, **options) if function is None else Tool(function, **options)
+    return partial(FunctionTool, **options) if function is None else FunctionTool(function, **options)

@@ -40,6 +40,7 @@ def transcript(stored: Sequence[Json], model: str) -> list[Message]:
 
 
 def spoken(stored: Sequence[Json], model: str) -> Iterator[Message]:
+    stored = [message for message in stored if "subagentRunId" not in message]  # which this model did not say
     results = results_by_call(stored)
     used: set[str] = set()
     for position, message in enumerate(stored):

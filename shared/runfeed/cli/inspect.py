@@ -8,7 +8,7 @@ from itertools import islice
 from runfeed import shapes
 from runfeed.cli import terminal
 from runfeed.cli.terminal import brief
-from runfeed.client import Client, opens_run
+from runfeed.client import Client
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def _session(session: shapes.Session) -> Iterator[str]:
     shown, count = len(session["messages"]), session["page"]["messageCount"]
     yield f"session {session['id']}, version {session['version']}, the last {shown} of {count} messages"
     for message in session["messages"]:
-        state = message["metadata"]["state"] if opens_run(message) else None
+        state = message["run"]["state"] if "run" in message else None
         label = f"run {message['id']} ({state})" if state else f"  {message['role']}"
         if "error" in message:
             label += f" ({message['error']})"

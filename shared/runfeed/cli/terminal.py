@@ -12,6 +12,7 @@ import httpx
 from runfeed.client import DEFAULT_URL, Client
 from runfeed.core.codec import Json, dumps
 from runfeed.core.events import RESUMED, sources_in, superseded_by
+from runfeed.core.reducer import Reducer
 from runfeed.errors import ApiError, SetupError
 
 # What a terminal would obey and not show: control characters but tab and newline, and overrides of text direction.
@@ -66,10 +67,13 @@ class Printer:
     """Shows events as a conversation: the answer's text as it comes, and a line in brackets for all else."""
 
     def __init__(self) -> None:
-        self._calls: dict[str, list[str]] = {}
+        self._reducer = Reducer()
         self._mid_line = False
 
     def show(self, event: Json) -> None:
+        if event["type"] == "RUN_STARTED":
+            self._reducer = Reducer()
+        self._reducer.apply(event)
         match event["type"]:
             case "TEXT_MESSAGE_CONTENT":
                 write(event["delta"])
@@ -78,12 +82,14 @@ class Printer:
                 self.end_line()
                 for number, source in enumerate(sources_in(event.get("metadata")), 1):
                     self.note(f"source {number}: {brief(' '.join(source.values()), None)}")
-            case "TOOL_CALL_START":
-                self._calls[event["toolCallId"]] = [event["toolCallName"], " "]
-            case "TOOL_CALL_ARGS":
-                self._calls.get(event["toolCallId"], []).append(event["delta"])
-            case "TOOL_CALL_END":
-                self.note(f"tool: {''.join(self._calls.pop(event['toolCallId'], ()))}")
+            case "TOOL_CALL_END" if call := self._reducer.call(event["toolCallId"]):
+                self.note(f"tool: {call['name']} {call['arguments']}")
+            case "SUBAGENT_STARTED":
+                self.note(f"sub-agent: {event['name']}")
+            case "SUBAGENT_FINISHED" | "SUBAGENT_ERROR":
+                self.note(
+                    f"the sub-agent failed: {event['message']}" if "message" in event else "the sub-agent is done"
+                )
             case "TOOL_CALL_RESULT":
                 self.note(f"{event.get('metadata', {}).get('error') or 'result'}: {brief(event['content'], None)}")
             case "CUSTOM" if event["name"] == RESUMED:

@@ -1,38 +1,30 @@
-"""Pending approvals are consumed by the change that claims the next run, so only one request can get them."""
+"""What a run has asked its user, and what the answers mean."""
 
 from runfeed.core import pages
 from runfeed.core.codec import Json, digest, dumps
 from runfeed.core.draft import Draft
+from runfeed.core.messages import Message, parts_of
 from runfeed.errors import Problem
 
 DENIED = "The user did not approve this call, so it was not run."
 
 
-def answer(draft: Draft, answers: list[Json]) -> list[Json]:
-    """Pairs each answer with its approval as it was stored. Nothing but the decision comes from the client."""
-    pending = {approval["id"]: approval for approval in draft.snapshot.approvals} if draft.head.paused else {}
+def paired(approvals: list[Json], answers: list[Json]) -> list[Json]:
+    """Each answer with its approval as it was stored. Nothing but the decision comes from the client."""
+    pending = {approval["id"]: approval for approval in approvals}
     given = [answer["interruptId"] for answer in answers]
     if not pending.keys() >= set(given):
         raise Problem("no_approval", "That approval is not pending. It may have been answered already.")
     if len(given) != len(pending) or len(set(given)) != len(given):
         raise Problem("invalid_request", "resume must answer each pending approval once.")
-    _consume(draft)
     return [{**answer, "interrupt": pending[answer["interruptId"]]} for answer in answers]
 
 
-def deny(draft: Draft) -> None:
-    denials = [
-        {
-            "id": f"denied-{digest(dumps([draft.version, call]))}",
-            "role": "tool",
-            "toolCallId": call,
-            "content": DENIED,
-            "error": "denied",
-        }
-        for call in tool_calls(draft.snapshot.approvals)
-    ]
-    pages.append(draft, denials)
-    _consume(draft)
+def record_denials(draft: Draft) -> None:
+    """Gives each call that awaits approval its result."""
+    for call in tool_calls(draft.snapshot.approvals):
+        id = f"denied-{digest(dumps([draft.version, call]))}"
+        pages.append(draft, [Message(id=id, role="tool", toolCallId=call, parts=parts_of(DENIED), error="denied")])
 
 
 def tool_calls(approvals: list[Json]) -> list[str]:
@@ -58,8 +50,3 @@ def denial(answer: Json) -> str:
     """The result of a call that this answer did not approve."""
     reason = reason_of(answer)
     return f"{DENIED} They said: {reason}" if reason else DENIED
-
-
-def _consume(draft: Draft) -> None:
-    draft.snapshot.approvals = []
-    draft.head.paused = False

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from runfeed.core.codec import clip, digest, dumps
-from runfeed.core.lifecycle import State, sources
+from runfeed.core.messages import parts_of
 from runfeed.core.records import Head, Prompt, QueueItem, Run, Snapshot
+from runfeed.core.states import State
 from runfeed.settings import Settings
 
 TITLE_CHARACTERS = 80
@@ -25,6 +26,7 @@ class Draft:
         self.version = head.version + 1
         self.settings = settings
         self.now = now
+        self.lease_end = now + round(settings.lease_seconds * 1000)
         self.retry = retry  # an earlier try at this change lost a race, or may have committed
         self.claims: dict[str, Run] = {}
         self.updates: dict[str, RunUpdate] = {}
@@ -42,6 +44,10 @@ class Draft:
             queue = [item.model_copy(update={"changed": dict(item.changed)}) for item in old.queue]
             self._snapshot = old.model_copy(update={"queue": queue, "messages": list(old.messages)})
         return self._snapshot
+
+    @property
+    def has_snapshot(self) -> bool:
+        return self._loaded is not None
 
     @property
     def snapshot_changed(self) -> bool:
@@ -66,7 +72,7 @@ class Draft:
 
     def prompt(self, text: str, **fields: Any) -> Prompt:
         start = clip(text, self.settings.inline_bytes)
-        blob = None if start == text else self.add_object("blobs", {"content": text})
+        blob = None if start == text else self.add_object("blobs", {"parts": parts_of(text)})
         return Prompt(text=start, blob=blob, **fields)
 
     def claim(self, run: Run) -> None:
@@ -80,23 +86,3 @@ class Draft:
             self.claims[run_id] = self.claims[run_id].model_copy(update=fields)
         else:
             self.updates.setdefault(run_id, RunUpdate(expect, {})).fields.update(fields)
-
-    def move(self, run_id: str, state: State, **fields: Any) -> None:
-        self.update(run_id, sources(state), state=state, **fields)
-
-    def start(self, item: QueueItem) -> None:
-        due = self.now + round(self.settings.lease_seconds * 1000)
-        self.move(item.id, "pending", due=due, started=self.now, previous=self.head.latest)
-        self.head.active = self.head.latest = item.id
-        self.head.updated = self.now
-        self.started = item
-
-    def promote(self) -> None:
-        """The end of every change: a session that is free takes the first prompt that is not held."""
-        if self.head.active or self.head.paused or self.head.deleted or self._loaded is None:
-            return
-        for item in self.snapshot.queue:
-            if not item.held:
-                self.snapshot.queue.remove(item)
-                self.start(item)
-                return

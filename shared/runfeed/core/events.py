@@ -1,11 +1,6 @@
-"""AG-UI events, and the lines of the log that hold them.
+"""The kinds of AG-UI event, and how they relate to each other."""
 
-A line is an event, or the pair `[event, private]`. An agent's events are objects, so it cannot forge a pair.
-"""
-
-from runfeed.core.codec import Json, dumps, loads
-
-Entry = tuple[Json, Json]
+from runfeed.core.codec import Json
 
 RESUMED = "runfeed.resumed"
 SUPERSEDED = "runfeed.superseded"
@@ -38,7 +33,7 @@ def message_of(event: Json) -> str | None:
     """The id of the message that this event brings into being, if it does."""
     if event["type"] == "TOOL_CALL_START":
         return str(event.get("parentMessageId") or event["toolCallId"])
-    opens = event["type"] in ("TEXT_MESSAGE_START", "REASONING_MESSAGE_START", "TOOL_CALL_RESULT")
+    opens = event["type"] in ("TEXT_MESSAGE_START", "REASONING_MESSAGE_START", "TOOL_CALL_RESULT", "ACTIVITY_SNAPSHOT")
     return event["messageId"] if opens else None
 
 
@@ -50,27 +45,17 @@ def sources_in(metadata: Json | None) -> list[Json]:
         for source in (given if isinstance(given, list) else ())
         if isinstance(source, dict)
     )
-    return [source for source in sources if source]
+    safe = ({key: text for key, text in source.items() if key != "url" or _is_web(text)} for source in sources)
+    return [source for source in safe if source]
+
+
+def _is_web(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
 
 
 def superseded_by(event: Json) -> list[str]:
     return event["value"]["messageIds"] if event["type"] == "CUSTOM" and event["name"] == SUPERSEDED else []
 
 
-def to_line(event: Json, private: Json | None = None) -> bytes:
-    return dumps(event if private is None else [event, private])
-
-
-def from_line(line: bytes) -> Entry:
-    value = loads(line)
-    return (value, {}) if isinstance(value, dict) else (value[0], value[1])
-
-
-def public(lines: list[bytes]) -> list[bytes]:
-    return [dumps(loads(line)[0]) if line[0] == 0x5B else line for line in lines]
-
-
-def lasting(lines: list[bytes]) -> list[bytes]:
-    """Leaves out, without parsing them, the lines that neither history nor a takeover has a use for."""
-    passing = (b'{"type":"CUSTOM"', b'{"type":"STATE_', b'{"type":"ACTIVITY_', b'{"type":"RAW"')
-    return [line for line in lines if not line.startswith(passing)]
+def belongs_to_no_message(event: Json) -> bool:
+    return not event["type"].startswith(("TEXT_", "TOOL_", "ACTIVITY_", "REASONING_MESSAGE_", "REASONING_ENCRYPTED_"))

@@ -1,43 +1,40 @@
-"""How messages are kept: the newest in the snapshot, older ones in sealed pages, large ones in blobs.
-
-A stored message is an AG-UI message with more keys that clients never see: `size`, `blob` (which holds the keys that
-were cut short), `blobSize` and `private`.
-"""
+"""How messages are kept: the newest in the snapshot, older ones in sealed pages, large ones in blobs."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, cast
 
-from runfeed.core.codec import Json, clip, dumps
+from runfeed.core.codec import clip, dumps
 from runfeed.core.draft import Draft
+from runfeed.core.messages import Details, Message, parts_of, text_of
 from runfeed.core.records import Page, PageRef
 
 EndedBy = Literal["rows", "bytes", "start"]
 
-STORAGE_KEYS = ("size", "blob", "blobSize")
-_HIDDEN = (*STORAGE_KEYS, "private")
-_BULKY = ("content", "toolCalls", "private", "encryptedValue", "error")
+_BULKY = ("parts", "toolCalls", "private", "encryptedValue", "error")
 _URL_BYTES = 256  # room for `truncated` and `url` in a page
 _SHOWN_CALLS = 64
 
 
-def append(draft: Draft, messages: Iterable[Json]) -> None:
+def append(draft: Draft, messages: Iterable[Message]) -> None:
     for message in messages:
-        stored = message if "blob" in message else _shelved(draft, message)
-        draft.snapshot.messages.append({**stored, "size": len(dumps(stored)) + 1 + _URL_BYTES * ("blob" in stored)})
+        stored = message.copy() if "blob" in message else _shortened(draft, message)
+        shown_twice = len(dumps(stored["run"])) if "run" in stored else 0
+        stored["size"] = len(dumps(stored)) + 1 + shown_twice + _URL_BYTES * ("blob" in stored)
+        draft.snapshot.messages.append(stored)
 
 
-def _shelved(draft: Draft, message: Json) -> Json:
+def _shortened(draft: Draft, message: Message) -> Message:
+    """A copy. If the message is large, the copy has only its start, and names the blob that has the whole."""
     limit = draft.settings.inline_bytes
-    bulky = _BULKY if message["role"] == "user" else (*_BULKY, "metadata")  # a prompt's is bounded, and marks its turn
-    bulk = {key: message[key] for key in bulky if key in message}
-    content = bulk.get("content", "")
-    text = content if isinstance(content, str) else dumps(content).decode()
+    bulky = _BULKY if "run" in message else (*_BULKY, "metadata", "name")  # a prompt's metadata has its own limit
+    bulk = cast(Details, {key: value for key, value in message.items() if key in bulky})
+    text = text_of(message)
     start = clip(text, limit)
-    if start == text and len(dumps({**bulk, "content": ""})) <= 2 * limit:
-        return message
-    short = {key: value for key, value in message.items() if key not in bulk}
-    name = draft.add_object("blobs", bulk)
-    short |= {"content": start, "blob": name, "blobSize": len(draft.objects[f"blobs/{name}"])}
+    if start == text and len(dumps({**bulk, "parts": ""})) <= 2 * limit:
+        return message.copy()
+    short = cast(Message, {key: value for key, value in message.items() if key not in bulk})
+    short["parts"], short["blob"] = parts_of(start), draft.add_object("blobs", bulk)
+    short["blobSize"] = len(draft.objects[f"blobs/{short['blob']}"])
     if "error" in bulk:
         short["error"] = clip(bulk["error"], limit // 16)
     if calls := bulk.get("toolCalls", [])[:_SHOWN_CALLS]:
@@ -49,13 +46,9 @@ def _shelved(draft: Draft, message: Json) -> Json:
     return short
 
 
-def visible(message: Json) -> Json:
-    return {key: value for key, value in message.items() if key not in _HIDDEN}
-
-
-def take(messages: Iterable[Json], rows: int, size: int) -> tuple[list[Json], EndedBy]:
+def take(messages: Iterable[Message], rows: int, size: int) -> tuple[list[Message], EndedBy]:
     """As many messages as fit in a page, and at least one."""
-    taken: list[Json] = []
+    taken: list[Message] = []
     for message in messages:
         size -= message["size"]
         if size < 0 and taken:

@@ -1,23 +1,21 @@
-"""The follow-up queue: sending, stopping and the field merge. Items are known by id, never by text."""
+"""The follow-up queue: sending, and the field merge. Items are known by id, never by text."""
 
 from collections.abc import Mapping
 from typing import Literal
 
-from runfeed.core import approvals
+from runfeed.core import lifecycle
 from runfeed.core.draft import Draft
-from runfeed.core.lifecycle import ACTIVE, State, Stop
 from runfeed.core.records import Prompt, QueueItem, Run
 from runfeed.core.requests import ItemPatch, QueuePatch, Send, request_digest
+from runfeed.core.states import State
 from runfeed.errors import Problem
 
 Result = Literal["applied", "conflict", "gone", "full"]
 
-_URGENCY: list[Stop | None] = [None, "steer", "preempt", "stop"]
-
 
 def send(draft: Draft, request: Send, user: str, token: str) -> None:
     busy = draft.head.active is not None
-    answers = approvals.answer(draft, request.answers) if request.resume else None
+    answers = lifecycle.answer_approvals(draft, request.answers) if request.resume else None
     if busy and request.if_busy == "reject":
         raise Problem("busy", "A run is active in this session.")
     if busy and len(draft.snapshot.queue) >= draft.settings.queue_items:
@@ -27,48 +25,19 @@ def send(draft: Draft, request: Send, user: str, token: str) -> None:
     item = QueueItem(id=request.id, prompt=prompt)
     draft.claim(Run(id=request.id, state="queued", prompt=prompt, user=user, digest=request.digest, claim=token))
     if draft.head.paused:
-        approvals.deny(draft)
+        lifecycle.deny_approvals(draft)
     elif not busy:
-        draft.start(item)  # whatever waits in an idle session is held, so the snapshot is not needed
+        lifecycle.start(draft, item)  # whatever waits in an idle session is held, so the snapshot is not needed
         return
     if request.if_busy == "preempt" or request.if_busy == "steer":
         draft.snapshot.queue.insert(0, item)
-        request_stop(draft, request.if_busy)
+        lifecycle.request_stop(draft, request.if_busy)
     else:
         draft.snapshot.queue.append(item)
 
 
-def request_stop(draft: Draft, stop: Stop) -> None:
-    """A repeat changes nothing, so it cannot hold a prompt that was sent after the first Stop."""
-    if draft.head.active and _URGENCY.index(stop) > _URGENCY.index(draft.head.stop):
-        draft.head.stop = stop
-        draft.update(draft.head.active, ACTIVE, stop=stop)
-        if stop == "stop":
-            hold_all(draft)
-
-
-def go_on(draft: Draft) -> None:
-    """Starts what is next. A prompt that asked to go first does not wait for the approvals of the turn it ended."""
-    overruled = draft.head.paused and draft.before.stop in ("preempt", "steer")
-    if overruled and not all(item.held for item in draft.snapshot.queue):
-        approvals.deny(draft)
-    draft.promote()
-
-
-def hold_all(draft: Draft) -> None:
-    for item in draft.snapshot.queue:
-        if not item.held:
-            item.held = True
-            item.changed["held"] = draft.version
-
-
 def find(draft: Draft, run_id: str | None) -> QueueItem | None:
     return next((item for item in draft.snapshot.queue if item.id == run_id), None)
-
-
-def withdraw(draft: Draft, item: QueueItem) -> None:
-    draft.snapshot.queue.remove(item)
-    draft.move(item.id, "withdrawn")
 
 
 def spend(draft: Draft, run_id: str) -> None:
@@ -82,7 +51,7 @@ def merge(draft: Draft, patch: QueuePatch, spent: Mapping[str, State], user: str
     for index, change in enumerate(patch.items):
         item = find(draft, change.id)
         if item and change.removed:
-            withdraw(draft, item)
+            lifecycle.withdraw(draft, item)
             results.append("applied")
         elif item:
             results.append(_edit(draft, item, change, patch.base_version))

@@ -1,14 +1,22 @@
 """What is stored. Times are epoch milliseconds."""
 
 import re
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from runfeed.core.codec import Json, digest, utf8
-from runfeed.core.lifecycle import State, Stop
+from runfeed.core.messages import Message, from_format_1
+from runfeed.core.states import State, Stop
 from runfeed.errors import Problem
 
+if TYPE_CHECKING:
+    Messages = list[Message]
+else:
+    Messages = list[Any]  # so that pydantic does not check each message at every load
+
+FORMAT: Literal[2] = 2
 ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}"
 _ID = re.compile(ID_PATTERN)
 
@@ -42,17 +50,24 @@ class Scope(NamedTuple):
         return f"{self.owner}/{self.session_id}"
 
 
-class Part(BaseModel):
+@dataclass(frozen=True)
+class AtMost:
+    """In a condition on a record: a number that is no larger than this."""
+
+    limit: int
+
+
+class Extensible(BaseModel):
     """Keeps the fields that it does not know, so that copying a record forward loses nothing."""
 
     model_config = ConfigDict(extra="allow", defer_build=True)
 
 
-class Record(Part):
-    format: Literal[1] = 1
+class Record(Extensible):
+    format: Literal[1, 2] = FORMAT
 
 
-class Prompt(Part):
+class Prompt(Extensible):
     text: str
     blob: str | None = None  # holds the whole text when `text` is only its start
     metadata: Json | None = None
@@ -64,6 +79,13 @@ class Chunk(NamedTuple):
     first: int
     last: int
     name: str
+
+
+class SavedState(Extensible):
+    """A small state itself, or the name of the blob that holds a large one."""
+
+    value: Json | None = None
+    blob: str | None = None
 
 
 class Head(Record):
@@ -101,13 +123,14 @@ class Run(Record):
     chunks: list[Chunk] | None = None
     error: Json | None = None
     usage: Json | None = None
+    state_before: SavedState | None = None  # the agent's state when it began, for `replaces` to go back to
     token_key: str | None = None  # signs the tokens for its events
 
     def is_overdue(self, now: int) -> bool:
         return self.due is not None and self.due <= now
 
 
-class QueueItem(Part):
+class QueueItem(Extensible):
     id: str
     prompt: Prompt
     held: bool = False
@@ -125,8 +148,15 @@ class Page(Record):
     """The messages from index `start` on, and the way to the pages before them."""
 
     start: int = 0
-    messages: list[Any] = Field(default_factory=list)
+    messages: Messages = Field(default_factory=list)
     earlier: list[PageRef] = Field(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Json) -> Json:
+        if stored.get("format") != 1:
+            return stored
+        return {**stored, "format": FORMAT, "messages": list(map(from_format_1, stored["messages"]))}
 
     @property
     def end(self) -> int:
@@ -141,6 +171,7 @@ class Snapshot(Page):
     queue: list[QueueItem] = Field(default_factory=list)
     approvals: list[Json] = Field(default_factory=list)
     state: Json = Field(default_factory=dict)
+    state_blob: str | None = None  # a blob that is known to hold a state, which saves storing the same one again
 
 
 class Slot(NamedTuple):

@@ -1,76 +1,229 @@
-"""What earlier attempts of a resumable run did, as far as the log shows.
+"""How a worker arrives where an earlier one was. This module decides; `runtime.steps` and `runtime.output` act.
 
-The private data on events tells who made them:
+Theory of operation
+-------------------
 
-- `step`: the key of the step that emitted the event, or that a STEP_STARTED or STEP_FINISHED records.
-- `n`: the place of the event among the items that the agent produced outside any step.
-- `checkpoint`, on a step's records: that many of those items are in the log, with their messages closed.
+A resumable agent is run again from the top. Outside its steps it is a function of its input and of what its steps
+gave it, *in the order in which they did*. So the first run hands outcomes over one at a time, lets the event loop
+settle after each, and logs each as it is handed over. A replay walks the same log as a **timeline**:
+
+    Call        wait until the agent has called this step again
+    Emitted     put back an event that a step emitted
+    Noted       put back what a step did to the state, the usage or the interrupts
+    Delivery    hand over a step's outcome, and let the loop settle
+
+Then `gather`, `as_completed`, semaphores and queues take the same path again. A call is matched with a step of the
+log by its parent, its name and a digest of its arguments. One that matches none is new, and is held back until the
+timeline has ended. If the timeline cannot end, the agent has left the recorded path, and the run fails as
+`replay_diverged` with no new effect.
+
+What becomes of a step depends on its last execution:
+
+    it ended                 it is not run. Its events and notes stand, and so do those of the steps within it.
+    unfinished, at most once the caller gets UnknownOutcome. Its events stand, and its notes do not.
+    unfinished, idempotent   it is run again, and nothing of the earlier execution stands. If it has steps within it,
+                             it runs during the replay, so that it can call them; they are matched like any others.
+
+Nothing is emitted during a replay. The agent's fresh output and the events that stand are collected, in the order
+that an undisturbed run would have had. At the end, `correction` compares their messages with those in the log. Mostly
+they agree. Those that do not are retracted whole and written again, with all that follow them, to keep their order.
 """
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from runfeed.core.codec import Json
-from runfeed.core.events import RESUMED, Entry, message_of, superseded_by
+from runfeed.core.codec import Json, dumps
+from runfeed.core.events import OPENERS, SUPERSEDED, belongs_to_no_message, custom
+from runfeed.core.log import OUTSIDE, REPAIR, AttemptBegan, Carrier, Entry, Note, Origin, StepBegan, StepEnded
+from runfeed.core.reducer import Reducer
+from runfeed.core.spans import Spans
+
+
+@dataclass(eq=False)
+class LoggedStep:
+    first: StepBegan
+    last: StepBegan
+    label: str  # its name in the public events
+    ended: StepEnded | None = None
+    has_inner_steps: bool = False
+
+    @property
+    def runs_again(self) -> bool:
+        return self.ended is None and self.last.mode != "once"
+
+
+class Call(NamedTuple):
+    step: LoggedStep
+
+
+class Delivery(NamedTuple):
+    step: LoggedStep
+    ended: StepEnded
+
+
+class Emitted(NamedTuple):
+    execution: int
+    event: Json
+
+
+class Noted(NamedTuple):
+    note: Note
+
+
+class Moment(NamedTuple):
+    position: int  # the number of its event in the log
+    what: Call | Delivery | Emitted | Noted
+
+
+def may_resume(entries: Iterable[Entry]) -> AttemptBegan | None:
+    """The first attempt's record, if its agent was resumable. A successor trusts this, and not today's code."""
+    first = next((record for _, record in entries), None)
+    return first if isinstance(first, AttemptBegan) and first.resumable else None
+
+
+def notes_of_finished_steps(entries: Sequence[Entry]) -> list[Note]:
+    """What outlasts a run that was stopped or failed."""
+    finished = {r.execution for _, r in entries if isinstance(r, StepEnded) and r.outcome in ("returned", "raised")}
+    return [note for _, r in entries if isinstance(r, Carrier) for note in r.notes if note.execution in finished]
 
 
 class Replay:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self.begun: dict[str, bool] = {}  # step -> whether it is idempotent
-        self.finished: dict[str, Json] = {}  # step -> its `result` or `error`
-        self.progressed = False  # the last attempt that wrote finished a step
-        self.makers: dict[str, Json] = {}  # message -> the private data of the event that opened it
-        self._checkpoint = 0
-        self._whole: set[int] = set()  # outside items that are one event, and so cannot be half logged
-        self._calls: dict[str, str] = {}  # tool call -> its message
-        self._results: dict[str, Entry] = {}  # tool call -> its last result, superseded or not
-        for event, private in entries:
-            self._observe(event, private)
-        self.results: dict[str, list[Json]] = {}  # step -> the tool results that it and those within it emitted
-        for result, maker in self._results.values():
-            for step in _lineage(maker["step"]) if "step" in maker else ():
-                self.results.setdefault(step, []).append(result)
+    def __init__(self, entries: Sequence[Entry] = ()) -> None:
+        """`entries` is the whole log so far."""
+        self.entries = entries
+        self.steps: dict[int, LoggedStep] = {}
+        self.progressed = False  # the last attempt that wrote anything finished a step
+        self._by_execution: dict[int, LoggedStep] = {}
+        self._read_steps()
+        self.timeline = deque(moment for *_, moment in sorted(self._moments(), key=lambda placed: placed[:3]))
+        self._uncalled: dict[tuple[int, str, str], deque[LoggedStep]] = defaultdict(deque)
+        for step in self.steps.values():
+            self._uncalled[step.first.parent, step.first.name, step.first.arguments].append(step)
+        self._logged_outside = Counter(
+            _identity(event) for event, record in entries if record is None and belongs_to_no_message(event)
+        )
 
-    def _observe(self, event: Json, private: Json) -> None:
-        kind = event["type"]
-        if "checkpoint" in private:
-            self._checkpoint = max(self._checkpoint, private["checkpoint"])
-            if kind == "STEP_STARTED":
-                self.begun[private["step"]] = private["idempotent"]
-            else:
-                self.finished[private["step"]], self.progressed = private, True
-        elif message_id := message_of(event):
-            self.makers.setdefault(message_id, private)
-            if kind == "TOOL_CALL_START":
-                self._calls[event["toolCallId"]] = message_id
-            elif kind == "TOOL_CALL_RESULT":
-                self._results[event["toolCallId"]] = (event, private)
-        elif "n" in private:
-            self._whole.add(private["n"])
-        elif kind == "CUSTOM" and event["name"] == RESUMED:
-            self.progressed = False
-        for message_id in superseded_by(event):
-            self.makers.pop(message_id, None)
+    @property
+    def position(self) -> int | None:
+        """The number of the event that the replay has come to, or None once its timeline has ended."""
+        return self.timeline[0].position if self.timeline else None
 
-    def already_logged(self, n: int) -> bool:
-        return n < self._checkpoint or n in self._whole
+    @property
+    def last_execution(self) -> int:
+        return max(self._by_execution, default=OUTSIDE)
 
-    def superseded(self) -> list[str]:
-        """The messages that this attempt will produce again. A result goes with its call."""
-        gone = {message_id for message_id, maker in self.makers.items() if self._repeats(maker)}
-        for call, (result, maker) in self._results.items():
-            if self._calls.get(call) in gone:
-                gone.add(result["messageId"])
-            elif "n" in maker:
-                gone.discard(result["messageId"])  # it is whole, and a second result for its call is dropped
-        return [message_id for message_id in self.makers if message_id in gone]
+    @property
+    def last_task(self) -> int:
+        return max((step.last.task for step in self.steps.values()), default=0)
 
-    def _repeats(self, maker: Json) -> bool:
-        if "step" in maker:
-            return all(self.begun.get(step) and step not in self.finished for step in _lineage(maker["step"]))
-        return bool(maker.get("n", -1) >= self._checkpoint)
+    def match(self, parent: int, name: str, arguments: str, tasks: Collection[int] | None) -> LoggedStep | None:
+        """The step that this call repeats. If the digest may not tell calls apart, `tasks` are those it can be of."""
+        alike = self._uncalled.get((parent, name, arguments), deque())
+        step = next((step for step in alike if tasks is None or step.first.task in tasks), None)
+        if step:
+            alike.remove(step)
+        return step
+
+    def take_logged(self, event: Json) -> bool:
+        """Whether an event from outside steps, which belongs to no message and so cannot be retracted, is a repeat."""
+        if not self._logged_outside:
+            return False
+        if is_logged := (identity := _identity(event)) in self._logged_outside:
+            self._logged_outside[identity] -= 1
+            if not self._logged_outside[identity]:
+                del self._logged_outside[identity]
+        return is_logged
+
+    def executions_within(self, step: LoggedStep) -> set[int]:
+        inside = {step.first.step}
+        for other in self.steps.values():  # parents come first
+            if other.first.parent in inside:
+                inside.add(other.first.step)
+        return {self.steps[number].last.execution for number in inside}
+
+    def _read_steps(self) -> None:
+        for event, record in self.entries:
+            if isinstance(record, StepBegan):
+                step = self.steps.setdefault(record.step, LoggedStep(record, record, event["stepName"]))
+                step.last, self._by_execution[record.execution] = record, step
+                if record.parent != OUTSIDE:
+                    self.steps[record.parent].has_inner_steps = True
+            elif isinstance(record, StepEnded):
+                self._by_execution[record.execution].ended = record
+                self.progressed = self.progressed or record.outcome != "unknown"
+            elif isinstance(record, AttemptBegan):
+                self.progressed = False
+
+    def _moments(self) -> Iterator[tuple[int, bool, int, Moment]]:
+        """Each with what it sorts by. What was made during an earlier replay goes back to the place that it names."""
+        called = {OUTSIDE}  # the agent, and the steps whose bodies will run again
+        for number, (event, record) in enumerate(self.entries, 1):
+            found: list[tuple[int | None, Call | Delivery | Emitted | Noted]] = []
+            if isinstance(record, Carrier):
+                found += [(note.before, Noted(note)) for note in record.notes if self._notes_stand(note.execution)]
+            if isinstance(record, Origin) and self._events_stand(record.execution):
+                found.append((record.before, Emitted(record.execution, event)))
+            elif isinstance(record, StepBegan) and record.execution == record.step and record.parent in called:
+                found.append((None, Call(step := self.steps[record.step])))
+                if step.runs_again:
+                    called.add(record.step)
+            elif (
+                isinstance(record, StepEnded) and (step := self._by_execution[record.execution]).first.parent in called
+            ):
+                found.append((None, Delivery(step, record)))
+            for before, what in found:
+                yield before or number, before is None, number, Moment(before or number, what)
+
+    def _events_stand(self, execution: int) -> bool:
+        step = self._by_execution[execution]
+        return execution == step.last.execution and not step.runs_again
+
+    def _notes_stand(self, execution: int) -> bool:
+        ended = self._by_execution[execution].ended
+        return ended is not None and ended.execution == execution and ended.outcome != "unknown"
 
 
-def _lineage(step: str) -> list[str]:
-    """The step and those around it."""
-    names = step.split("/")
-    return ["/".join(names[: depth + 1]) for depth in range(len(names))]
+def correction(logged: Iterable[Json], log_spans: Spans, wanted: Sequence[Entry], wanted_spans: Spans) -> list[Entry]:
+    """What to add to the log so that its messages are those of `wanted`.
+
+    A wanted event has the record `REPAIR` if it was put back from the log. Otherwise it is fresh.
+    """
+    log, replayed = Reducer(), Reducer()
+    log_owners = {span: owner for event in logged if (owner := log.apply(event)) and (span := _span_opened_by(event))}
+    owners = [replayed.apply(event) for event, _ in wanted]
+    # A step's fresh events have to be logged as that execution's, and an open span has to be open in the log too.
+    rewritten = {
+        owner
+        for (event, record), owner in zip(wanted, owners, strict=True)
+        if isinstance(record, Origin)
+        or ((span := _span_opened_by(event)) in wanted_spans.open and span not in log_spans.open)
+    }
+    has, wants = log.streamed(), replayed.streamed()
+    standing = set()
+    for there, id in zip((id for id in has if id in wants), wants, strict=False):
+        if there != id or id in rewritten or has[id] != wants[id]:
+            break
+        standing.add(id)
+
+    def must_close(span: tuple[str, str]) -> bool:
+        if span[0] in ("STEP_STARTED", "SUBAGENT_STARTED"):  # the agent may yet come to these again
+            return False
+        return span not in wanted_spans.open or (span in log_owners and log_owners[span] not in standing)
+
+    added = [Entry(closer, REPAIR) for span, closer in reversed(log_spans.open.items()) if must_close(span)]
+    if retracted := [id for id in has if id not in standing]:
+        added.append(Entry(custom(SUPERSEDED, {"messageIds": retracted}), REPAIR))
+    for entry, owner in zip(wanted, owners, strict=True):
+        if owner not in standing and (owner or entry.record is not REPAIR):
+            added.append(entry)
+    return added
+
+
+def _span_opened_by(event: Json) -> tuple[str, str] | None:
+    return (event["type"], event[OPENERS[event["type"]][0]]) if event["type"] in OPENERS else None
+
+
+def _identity(event: Json) -> bytes:
+    return dumps({key: value for key, value in event.items() if key != "timestamp"})

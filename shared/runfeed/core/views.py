@@ -1,7 +1,7 @@
 """Records as the HTTP API shows them."""
 
-from runfeed.core import pages
 from runfeed.core.codec import Json
+from runfeed.core.messages import Message, for_client
 from runfeed.core.records import Head, Prompt, Run, Scope, Snapshot
 
 
@@ -24,8 +24,8 @@ def status(scope: Scope, head: Head, snapshot: Snapshot, active: Run | None) -> 
     }
 
 
-def message(scope: Scope, stored: Json) -> Json:
-    return pages.visible(stored) | _rest(scope, stored.get("blob"))
+def message(scope: Scope, stored: Message) -> Json:
+    return for_client(stored) | _rest(scope, stored.get("blob"))
 
 
 def _text(scope: Scope, prompt: Prompt) -> Json:

@@ -10,12 +10,13 @@ from runfeed.core.codec import Json
 from runfeed.core.records import Job
 from runfeed.logs import logger
 from runfeed.runtime.context import Agent
+from runfeed.runtime.watchdog import Watchdog
 from runfeed.runtime.worker import Worker
 from runfeed.storage.writing.platform import Platform
 
 
-def create(platform: Platform, agent: Agent) -> Callable[[Json, LambdaContext], None]:
-    worker = Worker(platform, agent)
+def create(platform: Platform, agent: Agent, watchdog: Watchdog | None = None) -> Callable[[Json, LambdaContext], None]:
+    worker = Worker(platform, agent, watchdog)
 
     def handler(event: Json, context: LambdaContext) -> None:
         deadline = platform.clock.now() + context.get_remaining_time_in_millis()

@@ -24,6 +24,7 @@ from runfeed.local.sources import editable_files
 from runfeed.logs import logger
 from runfeed.models import load_model
 from runfeed.runtime.loading import load_agent
+from runfeed.runtime.watchdog import Watchdog
 from runfeed.settings import Settings
 from runfeed.storage.writing.platform import Platform
 
@@ -65,6 +66,7 @@ def work(pipe: Connection, storage: tuple[Any, Any]) -> None:
     settings = pipe.recv()
     console.configure(settings)
     platform = Platform(settings, *storage, lambda job: tell("invoke", job))
+    watchdog = Watchdog.fork(platform)
 
     def serve(handler: Any) -> None:
         job, deadline = pipe.recv()
@@ -77,7 +79,7 @@ def work(pipe: Connection, storage: tuple[Any, Any]) -> None:
         tell("broken", str(error))
         serve(worker.create(platform, explaining(str(error))))
         return
-    handler = worker.create(platform, agent)
+    handler = worker.create(platform, agent, watchdog)
     while True:
         imported = sys.modules.keys() - known
         known |= imported

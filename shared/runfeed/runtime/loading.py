@@ -21,7 +21,7 @@ def load_agent(settings: Settings) -> Agent:
     except (Exception, SystemExit) as error:
         cause = " ".join(str(error).split())
         raise SetupError(f"cannot load the agent {reference}: {type(error).__name__}: {cause}") from error
-    if hasattr(agent, "idempotent") and hasattr(agent, "approval"):
+    if hasattr(agent, "schema") and hasattr(agent, "approval"):
         raise SetupError(f"{reference} is a tool. Name the agent that has it, such as ChatAgent(tools=[{name}])")
     if not callable(agent) or inspect.isgeneratorfunction(agent):
         raise SetupError(f"the agent {reference} must be an async generator function or a ChatAgent")

@@ -1,160 +1,204 @@
 """Turning whatever an agent produces into a well-formed sequence of events."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
 from typing import Any
 
-from runfeed.core.batch import MERGED_CHARACTERS
-from runfeed.core.codec import Json
+from runfeed.core.codec import Json, loads
 from runfeed.core.event_checks import checked, invalid
-from runfeed.core.events import CHUNKS, CLOSERS, DELTAS, OPENERS, message_of
-from runfeed.core.replay import Replay
+from runfeed.core.events import CHUNKS, CLOSERS, DELTAS, OPENERS, belongs_to_no_message, message_of
+from runfeed.core.flush_buffer import MERGED_CHARACTERS
+from runfeed.core.log import REPAIR, Entry, Origin, Record
+from runfeed.core.replay import Replay, correction
+from runfeed.core.spans import Span, Spans, cut_off
 from runfeed.errors import AgentError, Halt
-from runfeed.runtime.journal import Journal
+from runfeed.runtime.log import RunLog
+from runfeed.runtime.notes import Notes
+from runfeed.runtime.scope import StepScope, current_scope
 
 _TEXT = "TEXT_MESSAGE_CONTENT"
-_PASSING = frozenset(("CUSTOM", "RAW", "STATE_SNAPSHOT", "STATE_DELTA", "ACTIVITY_SNAPSHOT", "ACTIVITY_DELTA"))
+_PASSING = frozenset(("CUSTOM", "RAW", "STATE_SNAPSHOT", "STATE_DELTA", "REASONING_ENCRYPTED_VALUE"))
 _DEFAULT_ROLES = {"TEXT_MESSAGE_START": "assistant", "REASONING_MESSAGE_START": "reasoning"}
-
-
-@dataclass
-class Lane:
-    """The output of one step, or of the agent outside any step."""
-
-    step: str | None = None
-    implicit: tuple[str, str] | None = None  # the delta type and id of a span that was opened for strings or chunks
-    opened: set[tuple[str, str]] = field(default_factory=set)  # its messages and calls that are still open
-    messages: set[str] = field(default_factory=set)  # those that a takeover would supersede along with its next
+# The kinds of message, by how their events' types begin. An id belongs to the first kind that uses it.
+_KINDS = {"TEXT_MESSAGE": "text", "REASONING_MESSAGE": "reasoning", "TOOL_CALL": "result", "ACTIVITY": "activity"}
 
 
 class Output:
-    def __init__(self, journal: Journal, replay: Replay | None) -> None:
+    def __init__(
+        self, log: RunLog, notes: Notes, replay: Replay | None, run_id: str, new_id: Callable[[], str]
+    ) -> None:
         """There is a replay, empty at first, only if the agent is resumable."""
-        self._journal, self._replay, self._spans = journal, replay, journal.turn.spans
-        self.outside = Lane()
-        self.finished: Json = {}  # a RUN_FINISHED that the agent produced itself
-        self._produced = 0  # items outside any step
-        self._checkpoint = 0
-        self._messages = set(replay.makers).difference(replay.superseded()) if replay else set()
+        self._log, self._notes, self._replay, self._new_id = log, notes, replay, new_id
+        self._spans = Spans(log.carried_calls)  # as the agent has them; after a takeover the log's may differ
+        self._opened_by: dict[Span, int] = {}
+        self._kinds = {run_id: "prompt"}
+        self._collected: list[Entry] | None = [] if replay and replay.entries else None
+        self._putting_back = False
+        self.outside = StepScope()
 
-    def emit(self, item: Any, lane: Lane) -> None:
-        journal = self._journal
-        with journal.lock:
-            if journal.closed:
+    @property
+    def is_replaying(self) -> bool:
+        return self._collected is not None
+
+    def emit(self, item: Any) -> None:
+        # Only a resumable agent's output has to be told apart by step.
+        scope, log = (self._replay and current_scope.get()) or self.outside, self._log
+        with log.lock:
+            is_more_text = type(item) is str and scope.implicit and scope.implicit[0] == _TEXT
+            if is_more_text and 0 < len(item) <= MERGED_CHARACTERS and self._collected is None and not log.closed:
+                log.add_delta(scope.implicit, item, scope.origin)  # type: ignore[arg-type]
+            else:
+                self.add(item, scope)
+        log.keep_up()
+
+    def add(self, item: Any, scope: StepScope) -> None:
+        """Call with the log's lock."""
+        if self._log.closed:
+            raise Halt
+        scope = scope if self._replay else self.outside
+        if not isinstance(item, str):
+            self._event(checked(item), scope)
+        elif item:
+            self._chunk(_TEXT, {"delta": item}, scope)
+
+    def end_implicit(self, scope: StepScope) -> None:
+        """At the edge of a step. A resumable agent's plain strings on either side of it are separate messages."""
+        with self._log.lock:
+            if self._log.closed:
                 raise Halt
-            maker: Json | None = None
-            if self._replay and lane.step:
-                maker = {"step": lane.step}
-            elif self._replay:
-                maker = {"n": self._produced}
-                self._produced += 1
-                if self._replay.already_logged(maker["n"]):
-                    return
-            if not isinstance(item, str):
-                self._event(checked(item), lane, maker)
-            elif lane.implicit and lane.implicit[0] == _TEXT and 0 < len(item) <= MERGED_CHARACTERS:
-                journal.add_delta(lane.implicit, item)
-            elif item:
-                self._chunk(_TEXT, {"delta": item}, lane, maker)
-        journal.keep_up()
+            if self._replay:
+                self._close_implicit(scope)
 
-    def pause(self, lane: Lane) -> int:
-        """At the edge of a step: ends a resumable agent's implicit message, and gives the checkpoint to record."""
-        if self._replay:
-            self._close_implicit(lane)
-            if not self.outside.opened:
-                self._checkpoint = self._produced
-                self.outside.messages.clear()
-        return self._checkpoint
+    def put_back(self, event: Json, execution: int) -> None:
+        """During a replay: an event from the log, of a step that will not run again."""
+        with self._log.lock:
+            self._putting_back = True
+            try:
+                self._event(dict(event), StepScope(execution=execution))
+            finally:
+                self._putting_back = False
 
-    def restore(self, step: str, results: list[Json]) -> None:
-        """A finished step does not run again, so its results are given again for calls that were made again."""
-        for result in results:
-            if result["toolCallId"] in self._spans.calls:
-                self.emit(result, Lane(step))
+    def end_replay(self) -> None:
+        with self._log.lock:
+            if self._log.closed:
+                raise Halt
+            wanted, self._collected = self._collected, None
+            assert self._replay is not None and wanted is not None
+            logged = (event for event, _ in self._replay.entries)
+            for event, record in correction(logged, self._log.spans, wanted, self._spans):
+                self._log.add(event, record)
+            self._log.hurry()
 
-    def _event(self, event: Json, lane: Lane, maker: Json | None) -> None:
+    def close_opened_by(self, executions: Collection[int], scope: StepScope) -> None:
+        """For a step that was cut off, and will never close them."""
+        with self._log.lock:
+            for span, closer in reversed([*self._spans.open.items()]):
+                if self._opened_by[span] in executions:
+                    self._write(cut_off(closer), scope)
+
+    def _event(self, event: Json, scope: StepScope) -> None:
         kind = event["type"]
         if kind in _PASSING:
-            self._journal.add(event, None if lane.step else maker)
-        elif kind in DELTAS:
-            self._delta(event, lane, maker)
+            self._write(event, scope)
+            return
+        if "messageId" in event:
+            self._give_own_id(event)
+        if event.get("toolCallId") in self._log.carried_calls and kind != "TOOL_CALL_RESULT":
+            return  # a call that was approved is already in the history, from the run that asked
+        if kind in DELTAS:
+            self._delta(event, scope)
         elif kind in CHUNKS:
-            self._chunk(CHUNKS[kind], event, lane, maker)
+            self._chunk(CHUNKS[kind], event, scope)
         elif kind in OPENERS:
             if message_of(event):
-                self._close_implicit(lane)
-            self._open(event, lane, maker)
+                self._close_implicit(scope)
+            self._open(event, scope)
         elif kind in CLOSERS:
-            self._close(event, lane)
+            self._close(event, scope)
         elif kind == "TOOL_CALL_RESULT":
-            self._close_implicit(lane)
-            self._result(event, lane, maker)
-        elif kind == "REASONING_ENCRYPTED_VALUE":
-            self._journal.add(event)
+            self._close_implicit(scope)
+            self._result(event, scope)
+        elif kind.startswith("ACTIVITY_"):
+            self._write(event, scope)
         elif kind == "RUN_ERROR":
             raise AgentError(event.get("code", "agent_error"), event["message"])
         elif kind == "RUN_FINISHED":
-            self.finished = event
+            self._notes.add(finished=loads(self._log.encode(event)))
         # RUN_STARTED and MESSAGES_SNAPSHOT are dropped: the run's start and the history are the runtime's.
 
-    def _open(self, event: Json, lane: Lane, maker: Json | None) -> None:
+    def _give_own_id(self, event: Json) -> None:
+        """A message whose id belongs to another would overwrite it, so it gets one that follows from that id."""
+        kind = _KINDS.get(event["type"].rpartition("_")[0])
+        owner = f"result-{event['toolCallId']}" if kind == "result" else kind
+        while owner and self._kinds.setdefault(event["messageId"], owner) != owner:
+            event["messageId"] += f"-{kind}"
+
+    def _open(self, event: Json, scope: StepScope) -> None:
         kind = event["type"]
-        span = (kind, event[OPENERS[kind][0]])
-        if span not in self._spans.open:
-            if kind in _DEFAULT_ROLES:
-                event.setdefault("role", _DEFAULT_ROLES[kind])
-            if message_id := message_of(event):
-                lane.opened.add(span)
-                if self._replay:
-                    self._claim(event, message_id, lane)
-            self._journal.add(event, maker)
+        if not self._spans.fits(event):
+            return
+        if kind in _DEFAULT_ROLES:
+            event.setdefault("role", _DEFAULT_ROLES[kind])
+        if kind == "TOOL_CALL_START":
+            while self._kinds.setdefault(parent := str(message_of(event)), "text") != "text":
+                event["parentMessageId"] = f"{parent}-text"
+        self._opened_by[kind, event[OPENERS[kind][0]]] = scope.execution
+        self._write(event, scope)
 
-    def _claim(self, event: Json, message_id: str, lane: Lane) -> None:
-        """Only whole messages can be superseded, so a call cannot join one that a takeover might keep without it."""
-        if message_id in self._messages and message_id not in lane.messages:
-            event.pop("parentMessageId", None)
-        lane.messages.add(str(message_of(event)))
-        self._messages.add(str(message_of(event)))
-
-    def _close(self, event: Json, lane: Lane) -> None:
+    def _close(self, event: Json, scope: StepScope) -> None:
         id_field, opener = CLOSERS[event["type"]]
-        span = (opener, event[id_field])
-        lane.opened.discard(span)
-        if lane.implicit and (DELTAS[lane.implicit[0]][1], lane.implicit[1]) == span:
-            lane.implicit = None
-        if span in self._spans.open:
-            self._journal.add(event)
+        if scope.implicit and (DELTAS[scope.implicit[0]][1], scope.implicit[1]) == (opener, event[id_field]):
+            scope.implicit = None
+        if self._spans.fits(event) or opener == "SUBAGENT_STARTED":  # which the log may have from another attempt
+            self._write(event, scope)
 
-    def _delta(self, event: Json, lane: Lane, maker: Json | None) -> None:
+    def _delta(self, event: Json, scope: StepScope) -> None:
         id_field, opener = DELTAS[event["type"]]
         if (opener, event[id_field]) not in self._spans.open:
             if opener not in _DEFAULT_ROLES:
                 raise invalid("TOOL_CALL_ARGS needs a call that is open")
-            self._open({"type": opener, id_field: event[id_field]}, lane, maker)
+            within = {"subagentRunId": event["subagentRunId"]} if "subagentRunId" in event else {}
+            self._open({"type": opener, id_field: event[id_field], **within}, scope)
         if event["delta"]:
             event.pop("timestamp", None)  # so that it can merge with its neighbours
-            self._journal.add(event)
+            self._write(event, scope)
 
-    def _chunk(self, kind: str, chunk: Json, lane: Lane, maker: Json | None) -> None:
+    def _chunk(self, kind: str, chunk: Json, scope: StepScope) -> None:
         id_field, opener = DELTAS[kind]
-        current = lane.implicit[1] if lane.implicit and lane.implicit[0] == kind else None
-        span_id = chunk.get(id_field) or current or self._journal.turn.new_id()
+        current = scope.implicit[1] if scope.implicit and scope.implicit[0] == kind else None
+        span_id = chunk.get(id_field) or current or self._new_id()
         if span_id != current:
-            self._close_implicit(lane)
+            self._close_implicit(scope)
             details = {key: value for key, value in chunk.items() if key != "delta"}
-            self._open(checked({**details, "type": opener, id_field: span_id}), lane, maker)
-            lane.implicit = (kind, span_id)
-        self._delta({"type": kind, id_field: span_id, "delta": chunk.get("delta", "")}, lane, maker)
+            self._open(checked({**details, "type": opener, id_field: span_id}), scope)
+            scope.implicit = (kind, span_id)
+        self._delta({"type": kind, id_field: span_id, "delta": chunk.get("delta", "")}, scope)
 
-    def _close_implicit(self, lane: Lane) -> None:
-        if lane.implicit:
-            id_field, opener = DELTAS[lane.implicit[0]]
-            self._close({"type": OPENERS[opener][1], id_field: lane.implicit[1]}, lane)
+    def _close_implicit(self, scope: StepScope) -> None:
+        if scope.implicit:
+            id_field, opener = DELTAS[scope.implicit[0]]
+            closer = self._spans.open.get((opener, scope.implicit[1]))
+            self._close(closer or {"type": OPENERS[opener][1], id_field: scope.implicit[1]}, scope)
 
-    def _result(self, event: Json, lane: Lane, maker: Json | None) -> None:
+    def _result(self, event: Json, scope: StepScope) -> None:
         call = event["toolCallId"]
         if call not in self._spans.calls:
             raise invalid("TOOL_CALL_RESULT needs a call of this turn")
         if call not in self._spans.results:
-            self._close({"type": "TOOL_CALL_END", "toolCallId": call}, lane)
-            self._journal.add(event, maker)
+            self._close({"type": "TOOL_CALL_END", "toolCallId": call}, scope)
+            self._write(event, scope)
+
+    def _write(self, event: Json, scope: StepScope) -> None:
+        record: Record | None = REPAIR if self._putting_back else scope.origin
+        replay = self._replay
+        is_repeat = replay and record is None and belongs_to_no_message(event) and replay.take_logged(event)
+        if is_repeat:
+            pass
+        elif self._collected is None:
+            self._log.add(event, record)
+        else:
+            if replay and isinstance(record, Origin):
+                record = Origin(execution=scope.execution, before=replay.position)
+            # A copy, since the agent may change its objects before they are written.
+            self._collected.append(Entry(loads(self._log.encode(event)), record))
+        if event["type"] != "CUSTOM":
+            self._spans.observe(event)

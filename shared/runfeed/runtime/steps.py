@@ -1,155 +1,326 @@
-"""Recorded steps: the intent is in the log before a step runs, and its result after."""
+"""Recorded steps. `core.replay` has the theory.
+
+A step never starts, and never hands its outcome to its caller, by itself. It asks, and waits. Whenever the event loop
+has settled, `Steps` does one thing: it hands over the oldest outcome, or else starts the steps that are waiting. So
+the agent outside its steps sees one outcome at a time, in an order that the log records and a replay repeats.
+"""
 
 import asyncio
-import inspect
-import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextvars import ContextVar, copy_context
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, Literal, NamedTuple, Protocol
 
 from pydantic_core import to_jsonable_python
 
-from runfeed.core.codec import Json, digest, dumps, loads
+from runfeed.core.codec import Json, checked_dumps, loads
+from runfeed.core.log import StepBegan, StepEnded
 from runfeed.core.replay import Replay
-from runfeed.errors import AgentError, Halt, StepFailed, UnknownOutcome
-from runfeed.runtime.journal import Journal
-from runfeed.runtime.output import Lane, Output
+from runfeed.errors import Halt, UnknownOutcome
+from runfeed.runtime import raised
+from runfeed.runtime.fingerprint import fingerprint
+from runfeed.runtime.log import RunLog
+from runfeed.runtime.notes import Notes
+from runfeed.runtime.output import Output
+from runfeed.runtime.replayer import Replayer, TaskNumbers, diverged
+from runfeed.runtime.scope import StepScope, current_scope
+from runfeed.runtime.settling import WhenSettled
+from runfeed.runtime.state import invalid_state
+from runfeed.runtime.step_call import Concluded, StepCall
+from runfeed.runtime.threads import AgentThreads
 
-Between = Callable[[Callable[[], None]], None]
+_STALL_CHECK_SECONDS = 0.25
 
-_inside: ContextVar[Lane | None] = ContextVar("runfeed_step", default=None)
-_OPPOSITE = {"STEP_STARTED": "STEP_FINISHED", "STEP_FINISHED": "STEP_STARTED"}
+Gap = Literal["steer", "hand-off"]
+
+
+class Supervisor(Protocol):
+    """What steps need of the attempt that they belong to."""
+
+    resumable: bool
+
+    def wanted_gap(self) -> Gap | None:
+        """Why new steps are to be held back, if they are."""
+
+    def take_gap(self, gap: Gap) -> None: ...
+    def confirm_lease(self) -> None: ...
+    def step_finished(self) -> None: ...
+    def abort(self, error: BaseException) -> None:
+        """Ends the attempt in a way that the agent cannot catch."""
+
+
+class _Outcome(NamedTuple):
+    call: StepCall
+    kind: Literal["returned", "raised", "cancelled", "unknown"]
+    fields: Json
+    last_event: Json | None = None
 
 
 class Steps:
-    def __init__(self, journal: Journal, output: Output, replay: Replay | None, between: Between) -> None:
-        """`between` is called before a step begins while none is running, and may close the journal.
-
-        It is given a way to record a checkpoint there, so that a successor supersedes nothing.
-        """
-        self._journal, self._output, self._replay, self._between = journal, output, replay, between
-        self._lease = journal.turn.lease
-        self._names: Counter[str] = Counter()
-        self._running = 0
-        self._ids = count()
-        self.kept: Json = {}  # private data on messages, waiting for an event to ride on
-        self.threads: list[threading.Thread] = []
+    def __init__(self, supervisor: Supervisor, log: RunLog, output: Output, notes: Notes, replay: Replay) -> None:
+        self._supervisor, self._log, self._output, self._notes, self._replay = supervisor, log, output, notes, replay
+        self._replayer = Replayer(replay, output, notes, self._begin) if output.is_replaying else None
+        self._tasks = TaskNumbers(replay.last_task)
+        self._executions = count(replay.last_execution + 1)
+        self._names = Counter((step.first.parent, step.first.name) for step in replay.steps.values())
+        self._starting: deque[StepCall] = deque()
+        self._running: set[StepScope] = set()
+        self._ending: deque[_Outcome] = deque()
+        self._settled = WhenSettled(self._act)
+        self._stalled_since: float | None = None
+        self._handing_off = False
+        self.threads = AgentThreads()
 
     @property
-    def lane(self) -> Lane:
-        """Only a resumable agent's output has to be told apart by step."""
-        return (self._replay and _inside.get()) or self._output.outside
+    def is_replaying(self) -> bool:
+        return self._replayer is not None
 
-    async def run(self, name: str, call: Callable[[], Any], idempotent: bool) -> Any:
-        key = self._key(name)
-        if self._replay and key in self._replay.finished:
-            record = self._replay.finished[key]
-            self._output.restore(key, self._replay.results.get(key, []))
-            if "error" in record:
-                raise AgentError(*record["error"]) if record["public"] else StepFailed(record["error"])
-            return record["result"]
-        if self._replay and self._replay.begun.get(key) is False:
-            raise UnknownOutcome(f"step {key!r} began in an earlier attempt and did not report back")
+    def start(self) -> None:
+        """Call on the agent's loop, before the agent."""
+        self._settled.attach()
+        if self._replayer:
+            self._settled.request()
 
-        if not self._running:
-            # A step that is begun as idempotent is simply begun again.
-            self._between(partial(self._record, "STEP_STARTED", key, self.lane, {"idempotent": True}))
-        self._record("STEP_STARTED", key, self.lane, {"idempotent": idempotent})
-        if not idempotent:
-            self._store_intent()
-        outer, lane = _inside.get(), Lane(key)
-        _inside.set(lane)
-        self._running += 1
+    async def run(self, name: str, function: Callable[[], Any], idempotent: bool, context: object) -> Any:
+        call = self._register(name, function, idempotent, context)
+        call.parent.inner_steps += 1
         try:
-            result = await self._call(call)
-            if self._replay:
-                result = _as_stored(result, key)
-        except AgentError as error:
-            self._finish(key, lane, {"error": [error.code, error.message], "public": True})
-            raise
-        except Exception as error:
-            self._finish(key, lane, {"error": f"{type(error).__name__}: {error}"[:1000], "public": False})
+            answer = await self._await_start(call)
+            return self._as_logged(call, answer) if isinstance(answer, StepEnded) else await self._execute(call, answer)
+        except BaseException:
+            if call.scope in self._running:
+                self._running.remove(call.scope)
+                self._guarded(partial(self._end, _Outcome(call, "cancelled", {})))
+            self._settled.request()
             raise
         finally:
-            self._running -= 1
-            _inside.set(outer)
-        self._finish(key, lane, {"result": result})
+            call.parent.inner_steps -= 1
+
+    def finish(self, agent_returned: bool) -> None:
+        """Call when the agent has ended. One that raised during a replay keeps its own error."""
+        if self._replayer:
+            if not self._replayer.drain():
+                if agent_returned:
+                    raise diverged()
+                return
+            self._end_replay()
+        while self._ending:
+            self._end(self._ending.popleft())
+
+    def _register(self, name: str, function: Callable[[], Any], idempotent: bool, context: object) -> StepCall:
+        parent = current_scope.get() or self._output.outside
+        call = StepCall(name, function, idempotent, parent, asyncio.get_running_loop().create_future())
+        self._output.end_implicit(parent)
+        if self._supervisor.resumable:
+            call.arguments, is_complete = fingerprint(function, context)
+            if self._replayer:
+                tasks = None if is_complete else self._tasks.possible()
+                call.logged = self._replay.match(parent.step, name, call.arguments, tasks)
+            call.task = self._tasks.current(call.logged.first.task if call.logged else None)
+        if call.logged and self._replayer:
+            call.label = call.logged.label
+            self._replayer.called(call, call.logged)
+        if not (call.logged and call.logged.ended):
+            self._starting.append(call)
+        self._settled.request()
+        return call
+
+    async def _await_start(self, call: StepCall) -> StepScope | StepEnded:
+        while True:
+            try:
+                return await call.waiter
+            except asyncio.CancelledError:
+                if not self._handing_off or call.scope or call.parent.must_finish or self._log.closed:
+                    raise
+                # Its timeout has run out only because it is held. The successor will give it the whole time.
+                call.waiter = asyncio.get_running_loop().create_future()
+
+    async def _execute(self, call: StepCall, scope: StepScope) -> Any:
+        outer = current_scope.get()
+        current_scope.set(scope)
+        self._notes.state.use(scope.execution)
+        try:
+            result = await self.threads.call(call.function)
+            result, last_event = result if isinstance(result, Concluded) else (result, None)
+            if self._supervisor.resumable:
+                result = _as_stored(result, call.label)
+        except Exception as error:
+            described = {"error": raised.describe(error)} if self._supervisor.resumable else {}
+            await self._await_turn(_Outcome(call, "raised", described), scope)
+            raise
+        finally:
+            current_scope.set(outer)
+        # An agent that is not resumable is never replayed, so its results are not stored.
+        stored = {"result": result} if self._supervisor.resumable else {}
+        await self._await_turn(_Outcome(call, "returned", stored, last_event), scope)
         return result
 
-    def new_id(self) -> str:
-        """Outside its steps a resumable agent has to do the same each time, so there it gets the same ids."""
-        if self._replay and not _inside.get():
-            return f"msg-{digest(dumps([self._lease.scope.key, self._lease.run.id, next(self._ids)]))}"
-        return self._journal.turn.new_id()
+    async def _await_turn(self, outcome: _Outcome, scope: StepScope) -> None:
+        self._notes.state.compare()
+        outcome.call.waiter = asyncio.get_running_loop().create_future()
+        self._ending.append(outcome)
+        self._running.remove(scope)
+        self._settled.request()
+        await outcome.call.waiter
 
-    def take_kept(self) -> Json:
-        kept, self.kept = self.kept, {}
-        return {"keep": kept} if kept else {}
+    def _as_logged(self, call: StepCall, ended: StepEnded) -> Any:
+        if ended.error:
+            raise raised.rebuild(ended.error)
+        if ended.outcome == "unknown":
+            raise UnknownOutcome(f"step {call.label!r} began in an earlier attempt and did not report back")
+        return ended.result
 
-    def _store_intent(self) -> None:
-        self._journal.flush()
-        self._lease.confirm()
+    def _act(self) -> None:
+        self._guarded(self._do_one_thing)
 
-    def _key(self, name: str) -> str:
-        """A step within a step counts within it, so answering the outer one from the log shifts no other's number."""
-        outer = _inside.get()
-        name = name.replace("%", "%25").replace("#", "%23").replace("/", "%2F")
-        path = f"{outer.step}/{name}" if outer else name
-        self._names[path] += 1
-        return path if self._names[path] == 1 else f"{path}#{self._names[path]}"
-
-    def _finish(self, key: str, lane: Lane, outcome: Json) -> None:
-        self._record("STEP_FINISHED", key, lane, outcome)
-        self._lease.progressed = True
-        if self._replay:
-            self._journal.hurry()
-
-    def _record(self, kind: str, key: str, lane: Lane, details: Json) -> None:
-        """An agent that is not resumable is never replayed, so its results are not stored."""
-        with self._journal.lock:
-            if self._journal.closed:
+    def _guarded(self, action: Callable[[], None]) -> None:
+        try:
+            if self._log.closed:
                 raise Halt
-            private = {"step": key, "checkpoint": self._output.pause(lane), **details} if self._replay else {}
-            if (("STEP_STARTED", key) in self._journal.turn.spans.open) == (kind == "STEP_STARTED"):
-                self._journal.add({"type": _OPPOSITE[kind], "stepName": key})  # the agent's own events use this name
-            self._journal.add({"type": kind, "stepName": key}, private | self.take_kept() or None)
+            action()
+        except BaseException as error:
+            self._supervisor.abort(error)
+        if self._log.closed:
+            replayed = self._replayer.waiting() if self._replayer else ()
+            for call in (*self._starting, *(outcome.call for outcome in self._ending), *replayed):
+                call.wake(Halt())
 
-    async def _call(self, call: Callable[[], Any]) -> Any:
-        result = call() if inspect.iscoroutinefunction(call) else await self._in_thread(call)
-        return await result if inspect.isawaitable(result) else result
+    def _do_one_thing(self) -> None:
+        if self._replayer:
+            self._replay_on(self._replayer)
+        elif self._ending:
+            self._end(self._ending.popleft())
+            self._settled.request()
+        elif self._starting:
+            self._start_waiting_steps()
 
-    async def _in_thread(self, call: Callable[[], Any]) -> Any:
-        """A thread of its own, so that one which never returns can be seen, and holds up no other."""
-        future: Future[Any] = Future()
-        future.set_running_or_notify_cancel()
+    def _replay_on(self, replayer: Replayer) -> None:
+        if replayer.is_over:
+            self._end_replay()
+        elif not replayer.advance():
+            self._watch_for_stall(replayer)
+            return
+        self._stalled_since = None
+        self._settled.request()
 
-        def work() -> None:
-            try:
-                future.set_result(for_future(call))
-            except BaseException as error:
-                future.set_exception(error)
+    def _watch_for_stall(self, replayer: Replayer) -> None:
+        """The agent has not made the next logged call. While it is busy, or asks for nothing, it may yet do so."""
+        is_busy = any(not scope.inner_steps for scope in self._running)
+        if is_busy or not (
+            self._ending or any(call.scope is None for call in self._starting) or any(replayer.waiting())
+        ):
+            self._stalled_since = None
+            return
+        now = self._settled.now()
+        self._stalled_since = self._stalled_since or now
+        if now - self._stalled_since > replayer.patience(self._settled.has_timers()):
+            raise diverged()
+        self._settled.request_later(_STALL_CHECK_SECONDS)
 
-        thread = threading.Thread(target=copy_context().run, args=(work,), name="runfeed-step", daemon=True)
-        self.threads = [*filter(threading.Thread.is_alive, self.threads), thread]
-        thread.start()
-        return await asyncio.wrap_future(future)
+    def _end_replay(self) -> None:
+        self._replayer = None
+        self._output.end_replay()
+
+    def _start_waiting_steps(self) -> None:
+        self._starting = deque(call for call in self._starting if not (call.waiter.done() or call.scope))
+        gap = self._supervisor.wanted_gap()
+        # A step within one that must finish has to run, and one that was cut off only has to be told so.
+        if free := [call for call in self._starting if not gap or call.parent.must_finish or call.is_cut_off]:
+            self._begin(*free)
+            self._settled.request()
+        elif gap and self._starting:
+            if gap == "hand-off" and not self._handing_off:
+                self._handing_off = True
+                # A successor then replays as far as these calls, and finds the output before them as it should be.
+                for call in self._starting:
+                    self._record_begin(call, "held")
+            # An idempotent step that only awaits its inner steps is no obstacle, since it can be run again.
+            if all(scope.inner_steps and not scope.must_finish for scope in self._running):
+                self._supervisor.take_gap(gap)
+
+    def _begin(self, *calls: StepCall) -> None:
+        """One write stores the intent of all of them."""
+        scopes = {}
+        for call in calls:
+            if call.logged and call.is_cut_off:
+                call.scope = StepScope(call.logged.first.step, call.logged.last.execution, call.label)
+                self._output.close_opened_by(self._replay.executions_within(call.logged), call.scope)
+                self._ending.append(_Outcome(call, "unknown", {}))
+            elif not call.waiter.done():
+                scopes[call] = self._record_begin(call, "idempotent" if call.idempotent else "once")
+        if not all(call.idempotent for call in scopes):
+            self._store_intents()
+        for call, scope in scopes.items():
+            call.scope = scope
+            self._running.add(scope)
+            call.wake(scope)
+
+    def _store_intents(self) -> None:
+        self._log.flush()
+        self._supervisor.confirm_lease()
+
+    def _record_begin(self, call: StepCall, mode: Literal["once", "idempotent", "held"]) -> StepScope:
+        execution, parent = next(self._executions), call.parent
+        step = call.logged.first.step if call.logged else execution
+        call.label = call.label or self._new_label(call)
+        record = StepBegan(
+            step=step,
+            execution=execution,
+            parent=parent.step,
+            name=call.name,
+            arguments=call.arguments,
+            task=call.task,
+            mode=mode,
+            at=self._log.now(),
+            **self._notes.for_record(),
+        )
+        self._log.add_step_event("STEP_STARTED", call.label, record)
+        return StepScope(step, execution, call.label, must_finish=parent.must_finish or mode == "once")
+
+    def _new_label(self, call: StepCall) -> str:
+        """The step's public name: its parent's, its own, and a number if that has been used."""
+        self._names[call.parent.step, call.name] += 1
+        number = self._names[call.parent.step, call.name]
+        name = call.name.replace("%", "%25").replace("#", "%23").replace("/", "%2F")
+        return f"{call.parent.label}/" * bool(call.parent.label) + name + f"#{number}" * (number > 1)
+
+    def _end(self, outcome: _Outcome) -> None:
+        call, resumable = outcome.call, self._supervisor.resumable
+        assert call.scope is not None
+        carried = self._notes.for_record()
+        awaited = outcome.kind != "cancelled" and not call.waiter.done()
+        record = StepEnded(
+            execution=call.scope.execution,
+            outcome=outcome.kind,
+            awaited=awaited,
+            at=self._log.now(),
+            **outcome.fields,
+            **carried,
+        )
+        try:
+            with self._log.lock:
+                if outcome.last_event:
+                    self._output.add(outcome.last_event, call.scope)
+                self._output.end_implicit(call.scope)
+                self._log.add_step_event("STEP_FINISHED", call.label, record)
+            if resumable and self._notes.state.problem:
+                raise invalid_state(self._notes.state.problem)
+        except BaseException:
+            call.wake(Halt())
+            raise
+        if outcome.kind in ("returned", "raised"):
+            self._supervisor.step_finished()
+        if resumable or carried["notes"]:
+            self._log.hurry()
+        self._log.keep_up()
+        self._notes.state.use(call.parent.execution)
+        call.wake(record)
 
 
-def for_future(call: Callable[[], Any]) -> Any:
-    """A future cannot carry StopIteration, and whoever awaited it would wait for ever."""
-    try:
-        return call()
-    except StopIteration as error:
-        raise RuntimeError(f"the function raised {error!r}") from error
-
-
-def _as_stored(result: Any, key: str) -> Any:
+def _as_stored(result: Any, label: str) -> Any:
     """The first attempt gets the same value that a later one would read from the log."""
     try:
-        return loads(dumps(result, default=to_jsonable_python))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"step {key!r} of a resumable agent returned a value that is not JSON") from error
+        return loads(checked_dumps(result, default=to_jsonable_python))
+    except ValueError as error:
+        raise TypeError(f"step {label!r} of a resumable agent returned a value that is not JSON") from error

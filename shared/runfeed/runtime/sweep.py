@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+from runfeed.core.lifecycle import MOST_TRIES, is_hopeless
 from runfeed.core.records import Run, Scope
 from runfeed.errors import OwnershipLost, Problem
 from runfeed.logs import logger
 from runfeed.runtime.lease import Lease
-from runfeed.runtime.turn import CANCELLED, Turn, failure
+from runfeed.runtime.outcomes import failure
+from runfeed.runtime.owned_run import end_without_agent
 from runfeed.sessions.deletion import delete, purge_if_deleted
-from runfeed.sessions.recovery import MOST_TRIES, is_hopeless, nudge
+from runfeed.sessions.recovery import nudge
 from runfeed.storage.writing.platform import Platform
 from runfeed.storage.writing.sessions import LANES, Due
 
@@ -60,15 +62,12 @@ def _attend(platform: Platform, due: Due, tally: Counter[str]) -> None:
 
 
 def _give_up(platform: Platform, scope: Scope, run: Run) -> None:
-    lease = Lease.take(platform, scope, run.id, overdue_at=run.due)
+    lease = Lease.seize(platform, scope, run)
     if lease is None:
         return
     tried = run.tries >= MOST_TRIES
     reason = f"No worker got any further with this run in {MOST_TRIES} tries." if tried else "This run took over a day."
     try:
-        turn = Turn(lease)
-        turn.begin()
-        turn.end(CANCELLED if turn.stopped else failure("gave_up", reason))
-        turn.commit()
+        end_without_agent(platform, lease, failure("gave_up", reason))
     finally:
         purge_if_deleted(platform, scope)

@@ -12,14 +12,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from runfeed.core.lifecycle import State
 from runfeed.core.records import Job, Scope
+from runfeed.core.states import State
 from runfeed.errors import OwnershipLost, Problem
 from runfeed.logs import count, logger
-from runfeed.runtime.attempt import Attempt
+from runfeed.runtime.attempt import Attempt, Leave
 from runfeed.runtime.context import Agent
 from runfeed.runtime.lease import Lease
-from runfeed.runtime.steps import for_future
+from runfeed.runtime.threads import AgentThreads, for_future
+from runfeed.runtime.watchdog import Watchdog
 from runfeed.sessions.deletion import purge_if_deleted
 from runfeed.storage.failures import UNAVAILABLE, Missing
 from runfeed.storage.writing.platform import Platform
@@ -35,8 +36,8 @@ class _Executor(ThreadPoolExecutor):
 
 
 class Worker:
-    def __init__(self, platform: Platform, agent: Agent) -> None:
-        self._platform, self._agent = platform, agent
+    def __init__(self, platform: Platform, agent: Agent, watchdog: Watchdog | None = None) -> None:
+        self._platform, self._agent, self._watchdog = platform, agent, watchdog or Watchdog()
         self._loop = asyncio.new_event_loop()  # one for all runs, so that an agent's clients can keep their connections
         self.stuck = False  # agent code is still running, and only the end of the process can stop it
 
@@ -45,20 +46,24 @@ class Worker:
         fresh_until = now() + (deadline - now()) * _SPENT_SHARE
         jobs: list[tuple[Job, Lease | None]] = [(job, None)]
         while jobs:
-            job, held = jobs.pop()
+            job, lease = jobs.pop()
             try:
-                if attempt := Attempt.begin(self._platform, self._agent, job, deadline, held):
-                    if not attempt.decided:
-                        self._supervise(attempt)
+                if attempt := Attempt.begin(self._platform, self._agent, job, deadline, lease):
+                    self._watchdog.report(attempt.lease, deadline)
+                    if attempt.decision is None:
+                        self._supervise(attempt, deadline)
                     fresh = not self.stuck and now() <= fresh_until
                     _report(job, attempt, attempt.conclude((lambda *taken: jobs.append(taken)) if fresh else None))
             except (OwnershipLost, Problem, Missing):
                 logger.info("The run is no longer this worker's", session=job.session, run=job.run)
                 purge_if_deleted(self._platform, Scope.parse(job.session))
+            finally:
+                self._watchdog.stand_down()
 
-    def _supervise(self, attempt: Attempt) -> None:
+    def _supervise(self, attempt: Attempt, deadline: int) -> None:
         # Frameworks run their tools through asyncio.to_thread, and such a tool can block as a step can.
-        executor = _Executor(64, initializer=lambda: attempt.steps.threads.append(threading.current_thread()))
+        threads = attempt.runtime.steps.threads
+        executor = _Executor(64, initializer=lambda: threads.started.append(threading.current_thread()))
         self._loop.set_default_executor(executor)
         task = self._loop.create_task(attempt.play())
         player = threading.Thread(target=self._play, args=(task,), name="runfeed-agent", daemon=True)
@@ -68,15 +73,18 @@ class Worker:
         pause = min(_WATCH_SECONDS, self._platform.settings.lease_seconds / 6)
         try:
             while not attempt.context.stopping.wait(pause):
+                self._watchdog.report(attempt.lease, deadline)
                 try:
                     attempt.watch()
                 except UNAVAILABLE as error:
                     logger.warning("The lease could not be checked", run=attempt.lease.run.id, error=str(error))
         finally:
-            attempt.decide(None)
-            attempt.journal.wake.set()
+            attempt.decide(Leave.CANNOT_WRITE)  # if nothing else has been decided, the lease is lost
+            attempt.log.wake.set()
             self._loop.call_soon_threadsafe(task.cancel)
-            self._join(player, executor, attempt)
+            self._watchdog.report(attempt.lease, deadline)
+            self._join(player, executor, threads)
+            self._watchdog.report(attempt.lease, deadline)
             flusher.join()
 
     def _play(self, task: asyncio.Task[None]) -> None:
@@ -90,14 +98,14 @@ class Worker:
                 leftover.cancel()
             loop.run_until_complete(asyncio.gather(*leftovers, return_exceptions=True))
 
-    def _join(self, player: threading.Thread, executor: ThreadPoolExecutor, attempt: Attempt) -> None:
+    def _join(self, player: threading.Thread, executor: ThreadPoolExecutor, threads: AgentThreads) -> None:
         now = self._platform.clock.now
         end = now() + min(_GRACE_SECONDS, self._platform.settings.lease_seconds / 3) * 1000
         player.join((end - now()) / 1000)
         executor.shutdown(wait=False, cancel_futures=True)
-        for thread in attempt.steps.threads:
+        for thread in threads.started:
             thread.join(max(end - now(), 0) / 1000)
-        self.stuck = any(thread.is_alive() for thread in (player, *attempt.steps.threads))
+        self.stuck = any(thread.is_alive() for thread in (player, *threads.started))
 
 
 def _report(job: Job, attempt: Attempt, state: State) -> None:
@@ -106,18 +114,18 @@ def _report(job: Job, attempt: Attempt, state: State) -> None:
 
 
 def _flush(attempt: Attempt) -> None:
-    journal = attempt.journal
+    log = attempt.log
     try:
         while True:
-            journal.wake.clear()
-            if journal.closed:
+            log.wake.clear()
+            if log.closed:
                 return
-            seconds = journal.seconds_to_flush()
+            seconds = log.seconds_to_flush()
             if seconds == 0:
-                journal.flush()
+                log.flush()
             else:
-                journal.wake.wait(seconds)
+                log.wake.wait(seconds)
     except OwnershipLost:
         pass
     finally:
-        attempt.decide(None)
+        attempt.decide(Leave.CANNOT_WRITE)

@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from runfeed.core import pages, queue
+from runfeed.core import lifecycle, pages
 from runfeed.core.codec import dumps
 from runfeed.core.draft import Draft
-from runfeed.core.records import Head, Job, Page, Scope
+from runfeed.core.records import FORMAT, Head, Job, Page, SavedState, Scope
 from runfeed.errors import Problem
 from runfeed.logs import logger
 from runfeed.sessions.history import Walk
@@ -57,7 +57,9 @@ def change(platform: Platform, scope: Scope, apply: Callable[[Draft], T], invoke
                 continue
             if not draft.changed or attempt.commit(changed):
                 return attempt.conclude(changed, invoke_worker)
-            if count:  # a second loss means a crowd, which thins out only if it waits in proportion to what a try takes
+            if count:
+                # Losing twice means that many changes are racing. They spread out only if each waits for a time that
+                # is in proportion to how long a try takes.
                 took = (platform.clock.now() - draft.now) / 1000
                 platform.clock.sleep(platform.clock.jitter() * min(took * 2 ** (count + 1), _LONGEST_PAUSE))
     finally:
@@ -73,17 +75,25 @@ def invoke(platform: Platform, job: Job) -> None:
         logger.exception("The worker could not be invoked", session=job.session, run=job.run)
 
 
-def locate(platform: Platform, scope: Scope, draft: Draft, run_id: str) -> tuple[Page, int] | None:
-    """Where this run's user message is, if it is in the history."""
+class Place(NamedTuple):
+    """Where a run's user message is in the history, and the agent's state before it, which format 1 did not keep."""
+
+    page: Page
+    position: int
+    state_before: SavedState | None
+
+
+def locate(platform: Platform, scope: Scope, draft: Draft, run_id: str) -> Place | None:
     if run_id in draft.updates:
-        position = draft.updates[run_id].fields.get("position")
+        fields = draft.updates[run_id].fields
     else:
-        run = platform.sessions.run(scope, run_id)
-        position = run.position if run else None
+        fields = dict(platform.sessions.run(scope, run_id) or {})
+    position = fields.get("position")
     if position is None or position >= draft.snapshot.end:
         return None
     page = Walk(platform, scope, draft.snapshot, position).reach(position)
-    return (page, position) if page.messages[position - page.start]["id"] == run_id else None
+    is_there = page.messages[position - page.start]["id"] == run_id
+    return Place(page, position, fields.get("state_before")) if is_there else None
 
 
 def _touch(draft: Draft) -> None:
@@ -91,10 +101,12 @@ def _touch(draft: Draft) -> None:
 
 
 def _settle(platform: Platform, scope: Scope, draft: Draft) -> None:
-    queue.go_on(draft)
+    lifecycle.go_on(draft)
     replaces = draft.started.prompt.replaces if draft.started else None
     if replaces and (place := locate(platform, scope, draft, replaces)):
-        pages.cut(draft, *place)
+        pages.cut(draft, place.page, place.position)
+        if saved := place.state_before:
+            draft.snapshot.state = platform.objects.state(scope, saved.blob) if saved.blob else saved.value or {}
     if draft.snapshot_changed:
         pages.seal(draft)
 
@@ -111,7 +123,7 @@ class _Attempts(Generic[T]):
 
     def commit(self, changed: Changed[T]) -> bool:
         platform, draft = self._platform, changed.draft
-        draft.head.version, draft.head.token = draft.version, platform.clock.token()
+        draft.head.format, draft.head.version, draft.head.token = FORMAT, draft.version, platform.clock.token()
         put = partial(platform.objects.put, self._scope)
         puts = [partial(put, path, data) for path, data in draft.objects.items() if path not in self._stored]
         if draft.snapshot_changed:

@@ -2,9 +2,9 @@
 
 from itertools import chain
 
-from runfeed.core import queue
+from runfeed.core import lifecycle
 from runfeed.core.draft import Draft
-from runfeed.core.records import Head, Scope
+from runfeed.core.records import Scope
 from runfeed.errors import Problem
 from runfeed.sessions.change import change
 from runfeed.storage.reading.sessions import HEAD
@@ -23,8 +23,7 @@ def delete(platform: Platform, scope: Scope, unused_since: int | None = None) ->
         if head.version == 0:
             raise Problem("not_found", "There is no such session.")
         if unused_since is None or (head.updated <= unused_since and not head.active):
-            queue.request_stop(draft, "preempt")
-            draft.head = Head(deleted=draft.now, due=platform.lease_end())
+            lifecycle.delete(draft)
 
     try:
         change(platform, scope, apply)

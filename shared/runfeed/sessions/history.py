@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from runfeed.core import pages, views
 from runfeed.core.codec import Json
-from runfeed.core.fold import is_answer, opens_turn
+from runfeed.core.messages import Message, for_client, is_answer, opens_turn, text_of
 from runfeed.core.records import Head, Page, Scope, Snapshot
 from runfeed.errors import Problem
 from runfeed.sessions import lookup
@@ -30,7 +30,7 @@ class Walk:
         self.page, self.before = page, before
         self._visited = [(name, page)]
 
-    def __iter__(self) -> Iterator[Json]:
+    def __iter__(self) -> Iterator[Message]:
         while self.before > 0:
             self.reach(self.before - 1)
             self.before -= 1
@@ -96,31 +96,34 @@ def _page(platform: Reader, scope: Scope, head: Head, walk: Walk, limit: int | N
     }
 
 
-def whole(platform: Reader, scope: Scope, stored: Json) -> Json:
+def whole(platform: Reader, scope: Scope, stored: Message) -> Message:
     """The message with nothing cut short, private data included."""
-    rest = platform.objects.blob(scope, stored["blob"]) if "blob" in stored else {}
-    return {key: value for key, value in stored.items() if key not in pages.STORAGE_KEYS} | rest
+    if "blob" not in stored:
+        return stored
+    message, rest = stored.copy(), platform.objects.blob(scope, stored["blob"])
+    message.update(rest)  # type: ignore[typeddict-item]
+    return message
 
 
 def blob(platform: Reader, scope: Scope, name: str) -> Json:
     lookup.existing_head(platform, scope)
     try:
         if re.fullmatch(_NAME, name):
-            return pages.visible(platform.objects.blob(scope, name))
+            return for_client(platform.objects.blob(scope, name))
     except Missing:
         pass
     raise Problem("not_found", "There is no such value.")
 
 
 class Window(NamedTuple):
-    messages: list[Json]  # shared with the cache
+    messages: list[Message]  # shared with the cache
     first: int
 
 
 def window(platform: Reader, scope: Scope, snapshot: Snapshot, before: int) -> Window:
     """About a page of whole turns for an agent, and always at least one."""
     rows, size = platform.settings.page_messages, platform.settings.page_bytes
-    taken: list[Json] = []
+    taken: list[Message] = []
     turns_end, blobs = 0, 0
     for message in Walk(platform, scope, snapshot, before):
         size -= message["size"]
@@ -137,7 +140,7 @@ def window(platform: Reader, scope: Scope, snapshot: Snapshot, before: int) -> W
     resolved = platform.clock.gather(*(partial(whole, platform, scope, taken[index]) for index in large))
     for index, message in zip(large, resolved, strict=True):
         taken[index] = message
-    return Window([m for m in taken if not is_answer(m) or m["content"]], before - turns_end)
+    return Window([m for m in taken if not is_answer(m) or text_of(m)], before - turns_end)
 
 
 def export(platform: Reader, scope: Scope, page: Page, start: int = 0) -> Iterator[list[Json]]:
@@ -148,7 +151,7 @@ def export(platform: Reader, scope: Scope, page: Page, start: int = 0) -> Iterat
             start = ref.end
     group: list[Json] = []
     for message in page.messages:
-        group.append(pages.visible(whole(platform, scope, message)))
+        group.append(for_client(whole(platform, scope, message)))
         if "blob" in message:
             yield group
             group = []

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from runfeed.core import views
 from runfeed.core.codec import Json
+from runfeed.core.messages import text_of
 from runfeed.core.records import ID_PATTERN, Head, Prompt, Run, Scope, Snapshot, owner_of
 from runfeed.errors import Problem
 from runfeed.storage.failures import Contended, Missing
@@ -58,7 +59,7 @@ def existing_run(platform: Reader, scope: Scope, run_id: str) -> Run:
 
 
 def whole_text(platform: Reader, scope: Scope, prompt: Prompt) -> str:
-    return str(platform.objects.blob(scope, prompt.blob)["content"]) if prompt.blob else prompt.text
+    return text_of(platform.objects.blob(scope, prompt.blob)) if prompt.blob else prompt.text
 
 
 def run_view(platform: Reader, scope: Scope, run: Run) -> Json:

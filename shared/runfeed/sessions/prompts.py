@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from runfeed.core import queue, views
+from runfeed.core import lifecycle, queue, views
 from runfeed.core.codec import Json
 from runfeed.core.draft import Draft
-from runfeed.core.fold import opens_turn
-from runfeed.core.lifecycle import ACTIVE, State
+from runfeed.core.lifecycle import ACTIVE
+from runfeed.core.messages import opens_turn
 from runfeed.core.records import Run, Scope
 from runfeed.core.requests import QueuePatch, Send, check_text
+from runfeed.core.states import State
 from runfeed.errors import Problem
 from runfeed.sessions.change import Stale, change, locate
 from runfeed.sessions.lookup import existing_run
@@ -51,7 +52,7 @@ def _check_replaceable(platform: Platform, scope: Scope, draft: Draft, run_id: s
     if run_id == draft.head.active:
         if not existing_run(platform, scope, run_id).prompt.resume:
             return
-    elif (place := locate(platform, scope, draft, run_id)) and opens_turn(place[0].messages[place[1] - place[0].start]):
+    elif (at := locate(platform, scope, draft, run_id)) and opens_turn(at.page.messages[at.position - at.page.start]):
         return
     raise Problem("not_in_history", "replaces must name the prompt of a turn that is in the history.")
 
@@ -59,9 +60,9 @@ def _check_replaceable(platform: Platform, scope: Scope, draft: Draft, run_id: s
 def cancel(platform: Platform, scope: Scope, run_id: str) -> Run:
     def apply(draft: Draft) -> None:
         if run_id == draft.head.active:
-            queue.request_stop(draft, "stop")
+            lifecycle.request_stop(draft, "stop")
         elif item := queue.find(draft, run_id):
-            queue.withdraw(draft, item)
+            lifecycle.withdraw(draft, item)
         elif (run := platform.sessions.run(scope, run_id)) is None:
             queue.spend(draft, run_id)
         elif run.state in ("queued", *ACTIVE):
@@ -91,7 +92,7 @@ def patch(platform: Platform, scope: Scope, user: str, request: QueuePatch) -> J
         results = queue.merge(draft, request, spent, user)
         if draft.head.title is None and not draft.claims:
             raise Problem("not_found", "There is no such session.")
-        draft.promote()
+        lifecycle.promote(draft)
         states = dict.fromkeys(waiting, "queued") | spent | draft.states
         answers = zip(request.items, results, strict=True)
         return {

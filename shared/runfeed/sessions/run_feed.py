@@ -6,7 +6,7 @@ A feed is a generator that does its own reading and leaves the waiting to its ca
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runfeed.core.events import public
+from runfeed.core.log import public
 from runfeed.core.records import Run, Scope, Slot
 from runfeed.errors import Problem
 from runfeed.sessions.lookup import existing_run

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from runfeed.core.codec import Json, dumps, loads
+from runfeed.core.records import AtMost
 
 
 def attribute(value: object) -> Json:
@@ -33,12 +34,16 @@ def _value(stored: Json) -> Any:
 
 
 def conditions(**expected: object) -> Json:
-    """Each attribute has the given value, or one of a tuple of values, or is absent if the value is None."""
+    """Each attribute has the given value or one of a tuple, is `AtMost` a number, or is absent for None."""
     clauses: list[str] = []
     values: Json = {}
     for name, allowed in expected.items():
         if allowed is None:
             clauses.append(f"attribute_not_exists(#{name})")
+            continue
+        if isinstance(allowed, AtMost):
+            clauses.append(f"#{name} <= :{name}0")
+            values[f":{name}0"] = attribute(allowed.limit)
             continue
         options = {
             f":{name}{n}": option for n, option in enumerate(allowed if isinstance(allowed, tuple) else [allowed])

@@ -128,7 +128,7 @@ function App({ client, signIn, suggestions = [] }) {
             : html`<${Conversation} ...${{ state, busy, chat }} />`
       }
       ${state.status !== "deleted" && html`<${Composer} key="composer" ...${{ state, chat }} />`}
-      <p class="unseen" role="status">${ANNOUNCEMENTS[state.messages.findLast(isPrompt)?.metadata.state]}</p>
+      <p class="unseen" role="status">${ANNOUNCEMENTS[state.messages.findLast(isPrompt)?.run.state]}</p>
     </main>
     ${inspected && html`<${Inspector} key="events ${session.id}" ...${{ state, dev, chat }} runId=${inspected.runId} onClose=${leaving(() => setInspected(null))} />`}`;
 }

@@ -103,7 +103,7 @@ function Remembered(props) {
 function group(messages) {
   const exchanges = [];
   for (const message of messages) {
-    const opens = isPrompt(message) && (message.content || !message.metadata.resume);
+    const opens = isPrompt(message) && (message.content || !message.run.resume);
     if (opens || !exchanges.length)
       exchanges.push({ key: message.id, prompt: opens ? message : null, runs: [], messages: [] });
     exchanges.at(-1)[isPrompt(message) ? "runs" : "messages"].push(message);

@@ -6,12 +6,13 @@ import { useState } from "./vendor.js";
 const TOOL_ERRORS = { incomplete: "Incomplete", denied: "Denied" };
 const UNKNOWN_OUTCOME = "The call gave no result. It may or may not have taken effect.";
 
-export const isRunning = (run) => ["pending", "running"].includes(run?.metadata?.state);
+export const isRunning = (prompt) => ["pending", "running"].includes(prompt?.run?.state);
 
 export function Exchange({ exchange: { prompt, runs, messages }, last, approvals, busy, chat }) {
-  const run = runs.at(-1);
-  const live = isRunning(run);
-  const texts = messages.filter((message) => message.role === "assistant" && message.content);
+  const newest = runs.at(-1);
+  const run = newest?.run;
+  const live = isRunning(newest);
+  const texts = messages.filter((message) => message.role === "assistant" && message.content && !message.subagentRunId);
   const copy = async () => (await Promise.all(texts.map((message) => chat.client.wholeText(message)))).join("\n\n");
   const regenerate = chat.attempt(async () => {
     const text = await chat.client.wholeText(prompt);
@@ -24,9 +25,17 @@ export function Exchange({ exchange: { prompt, runs, messages }, last, approvals
   const part = (message, index) => {
     const writing = live && index === messages.length - 1;
     if (message.role === "tool") return null;
+    if (message.role === "activity") {
+      return html`<details class="reasoning part" key=${message.id}>
+        <summary><${Icon} name="chevron" />${message.activityType}</summary>
+        <p dir="auto">${asText(message.content)}</p>
+      </details>`;
+    }
     // A provider may use one call id again, so a call's result is the first that follows it.
     const result = (call) => messages.find((later, at) => at > index && later.toolCallId === call.id);
-    return html`<div class="part" key=${message.id}>
+    const subagent = message.subagentRunId && (message.metadata?.subagentError ? "A sub-agent, which failed" : "A sub-agent");
+    return html`<div class="part ${subagent ? "subagent" : ""}" key=${message.id}>
+      ${subagent && html`<p class="ending">${subagent}</p>`}
       ${
         message.role === "reasoning"
           ? html`<details class="reasoning">
@@ -36,22 +45,22 @@ export function Exchange({ exchange: { prompt, runs, messages }, last, approvals
           : message.content && html`<${Markdown} text=${message.content} live=${live} gradual=${last} />`
       }
       <${Sources} sources=${message.metadata?.sources} />
-      ${message.toolCalls?.map((call) => html`<${Tool} ...${{ call, run, chat }} result=${result(call)} />`)}
+      ${message.toolCalls?.map((call) => html`<${Tool} ...${{ call, run, live, chat }} result=${result(call)} />`)}
       <${ShowAll} message=${message} chat=${chat} />
     </div>`;
   };
-  return html`<article class="exchange" data-state=${run?.metadata.state}>
+  return html`<article class="exchange" data-state=${run?.state}>
     ${prompt && html`<${Prompt} ...${{ prompt, last, busy, chat }} />`}
     <div class="answer">
       ${messages.map(part)} ${live && html`<div class="working" role="img" aria-label="Working"><i /><i /><i /></div>`}
-      ${run?.metadata.state === "cancelled" && html`<p class="ending"><${Icon} name="stop" />Stopped</p>`}
+      ${run?.state === "cancelled" && html`<p class="ending"><${Icon} name="stop" />Stopped</p>`}
       ${
-        run?.metadata.state === "failed" &&
+        run?.state === "failed" &&
         html`<${Notice}
-          ><span>${run.metadata.error?.message} <code>${run.metadata.error?.code}</code></span><//
+          ><span>${run.error?.message} <code>${run.error?.code}</code></span><//
         >`
       }
-      ${approvals.length > 0 && html`<${Approvals} key=${run?.id} ...${{ approvals, messages, chat }} />`}
+      ${approvals.length > 0 && html`<${Approvals} key=${newest?.id} ...${{ approvals, messages, chat }} />`}
       ${
         !live &&
         html`<div class="actions ${last ? "" : "quiet"}">
@@ -116,10 +125,10 @@ function ShowAll({ message, chat }) {
   return html`<button type="button" class="link" onClick=${expand}>Cut short. Show all</button>`;
 }
 
-function Tool({ call, result, run, chat }) {
+function Tool({ call, result, run, live, chat }) {
   const [open, setOpen] = useState(false);
-  let state = isRunning(run) ? "Running" : "Incomplete";
-  if (run?.metadata.state === "interrupted") state = "Needs approval";
+  let state = live ? "Running" : "Incomplete";
+  if (run?.state === "interrupted") state = "Needs approval";
   if (result) state = result.error ? (TOOL_ERRORS[result.error] ?? "Failed") : "Done";
   const output = state === "Incomplete" ? UNKNOWN_OUTCOME : result?.content || result?.error;
   const mark =

@@ -55,7 +55,7 @@ export function Inspector({ state, runId, dev, chat, onClose }) {
         ? html`<dl>
             <div>
               <dt>State</dt>
-              <dd>${run.metadata.state}</dd>
+              <dd>${run.run.state}</dd>
             </div>
             <div>
               <dt>Attempt</dt>

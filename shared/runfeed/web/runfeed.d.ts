@@ -14,6 +14,11 @@ export type Failure = {
     code: string;
     message: string;
 };
+export type RunFacts = {
+    state: string;
+    error?: Failure;
+    [key: string]: unknown;
+};
 export type Message = Cut & {
     id: string;
     role: string;
@@ -21,6 +26,9 @@ export type Message = Cut & {
     toolCalls?: ToolCall[];
     toolCallId?: string;
     error?: string;
+    activityType?: string;
+    subagentRunId?: string;
+    run?: RunFacts;
     metadata?: {
         state?: string;
         error?: Failure;
@@ -207,6 +215,14 @@ export declare class Session {
 }
 /** Whether a message opens a turn. Its id is then the run's. @param {Message} message */
 export declare const isPrompt: (message: Message) => boolean;
+/** From a run's events to its messages, as the history will have them. A message that changes is a new object. */
+export declare class Reducer {
+    #private;
+    /** @returns {Message[]} */
+    get messages(): Message[];
+    /** @param {RunEvent} event */
+    apply(event: RunEvent): void;
+}
 export type Frame = {
     id?: string;
     data?: string;

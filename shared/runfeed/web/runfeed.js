@@ -4,8 +4,10 @@
  * @typedef {{truncated?: boolean, url?: string}} Cut Set on a value whose text is cut short; `url` gives the whole.
  * @typedef {{id: string, type: "function", function: {name: string, arguments: string}}} ToolCall
  * @typedef {{code: string, message: string}} Failure
+ * @typedef {{state: string, error?: Failure, [key: string]: unknown}} RunFacts On the prompt that a run began with.
  * @typedef {Cut & {id: string, role: string, content?: string, toolCalls?: ToolCall[], toolCallId?: string,
- *   error?: string, metadata?: {state?: string, error?: Failure, [key: string]: unknown}}} Message
+ *   error?: string, activityType?: string, subagentRunId?: string, run?: RunFacts,
+ *   metadata?: {state?: string, error?: Failure, [key: string]: unknown}}} Message An activity's content is an object.
  * @typedef {Cut & {id: string, text: string}} Prompt
  * @typedef {Prompt & {held: boolean}} QueueItem
  * @typedef {{id: string, reason: string, toolCallId?: string, message?: string}} Approval
@@ -502,7 +504,7 @@ export class Session {
 }
 
 /** Whether a message opens a turn. Its id is then the run's. @param {Message} message */
-export const isPrompt = (message) => message.role === "user" && message.metadata?.state !== undefined;
+export const isPrompt = (message) => message.run !== undefined;
 
 /** @param {Message} message @param {Partial<Message>} whole @returns {Message} */
 const uncut = ({ truncated, url, ...message }, whole) => ({ ...message, ...whole });
@@ -519,10 +521,7 @@ class Turn {
   log = [];
   /** @type {{state: string, error?: Failure} | undefined} */
   ending;
-  /** @type {Map<string, Message>} */
-  #messages = new Map();
-  /** The id of the message that holds each tool call. @type {Map<string, string>} */
-  #owners = new Map();
+  #reducer = new Reducer();
 
   /** @param {Prompt} prompt @param {number} since The session's version when the run was first seen active. */
   constructor(prompt, since) {
@@ -533,74 +532,160 @@ class Turn {
   /** @returns {Message[]} */
   get messages() {
     const { text, ...rest } = this.prompt;
-    const metadata = this.ending ?? { state: this.log.length ? "running" : "pending" };
-    return [{ ...rest, role: "user", content: text, metadata }, ...this.#messages.values()];
+    const run = this.ending ?? { state: this.log.length ? "running" : "pending" };
+    return [{ ...rest, role: "user", content: text, run, metadata: run }, ...this.#reducer.messages];
   }
 
   /** A repeat changes nothing. @param {number} seq @param {RunEvent} event @param {number} connection */
   apply(seq, event, connection) {
     if (seq !== this.log.length + 1) return seq <= this.log.length;
     this.log.push({ seq, event, connection });
-    this.#fold(event);
+    this.#reducer.apply(event);
+    if (event.type === "RUN_FINISHED")
+      this.ending = { state: ENDINGS[/** @type {keyof typeof ENDINGS} */ (event.outcome?.type ?? "success")] };
+    if (event.type === "RUN_ERROR")
+      this.ending = { state: "failed", error: { code: event.code, message: event.message } };
     return true;
+  }
+}
+
+/** From a run's events to its messages, as the history will have them. A message that changes is a new object. */
+export class Reducer {
+  /** @type {Map<string, Message>} */
+  #messages = new Map();
+  /** The id of the message that holds each tool call. @type {Map<string, string>} */
+  #owners = new Map();
+  /** @type {Map<string, string>} */
+  #subagentErrors = new Map();
+
+  /** @returns {Message[]} */
+  get messages() {
+    return [...this.#messages.values()].map((message) => {
+      const subagentError = this.#subagentErrors.get(message.subagentRunId ?? "");
+      return subagentError === undefined ? message : { ...message, metadata: { ...message.metadata, subagentError } };
+    });
   }
 
   /** @param {RunEvent} event */
-  #fold(event) {
+  apply(event) {
     const { type, messageId, toolCallId } = event;
     switch (type) {
       case "TEXT_MESSAGE_START":
       case "REASONING_MESSAGE_START":
-        return this.#change(messageId, ({ content = "" }) => ({
-          role: type === "TEXT_MESSAGE_START" ? (event.role ?? "assistant") : "reasoning",
-          content,
-        }));
+        this.#begin(messageId, event.role ?? (type === "TEXT_MESSAGE_START" ? "assistant" : "reasoning"), event);
+        this.#change(messageId, ({ content = "" }) => ({ content, ...("name" in event && { name: event.name }) }));
+        return this.#addMetadata(event);
       case "TEXT_MESSAGE_CONTENT":
       case "REASONING_MESSAGE_CONTENT":
         return this.#change(messageId, ({ content = "" }) => ({ content: content + event.delta }));
       case "TEXT_MESSAGE_END":
-        if (event.metadata) this.#change(messageId, ({ metadata }) => ({ metadata: { ...metadata, ...event.metadata } }));
-        return;
+      case "REASONING_MESSAGE_END":
+        return this.#addMetadata(event);
       case "TOOL_CALL_START": {
-        const owner = event.parentMessageId ?? toolCallId;
+        const owner = event.parentMessageId || toolCallId;
         /** @type {ToolCall} */
         const call = { id: toolCallId, type: "function", function: { name: event.toolCallName, arguments: "" } };
         this.#owners.set(toolCallId, owner);
+        this.#begin(owner, "assistant", event);
         return this.#change(owner, ({ toolCalls = [] }) => ({ toolCalls: [...toolCalls, call] }));
       }
       case "TOOL_CALL_ARGS":
-        return this.#change(this.#owners.get(toolCallId) ?? toolCallId, ({ toolCalls = [] }) => ({
-          toolCalls: toolCalls.map((call) =>
-            call.id === toolCallId
-              ? { ...call, function: { ...call.function, arguments: call.function.arguments + event.delta } }
-              : call,
-          ),
+        return this.#changeCall(toolCallId, (call) => ({
+          function: { ...call.function, arguments: call.function.arguments + event.delta },
         }));
       case "TOOL_CALL_RESULT": {
-        const error = event.metadata?.error;
-        return this.#change(messageId, () => ({
-          role: "tool",
-          toolCallId,
-          content: event.content,
-          ...(error && { error }),
-        }));
+        const given = event.metadata?.error;
+        const error = given && (typeof given === "string" ? given : JSON.stringify(given));
+        this.#begin(messageId, "tool", event);
+        return this.#change(messageId, () => ({ toolCallId, content: event.content, ...(error && { error }) }));
       }
+      case "ACTIVITY_SNAPSHOT":
+        if (event.replace === false && this.#messages.has(messageId)) return;
+        this.#begin(messageId, "activity", event);
+        return this.#change(messageId, () => ({ activityType: event.activityType, content: event.content }));
+      case "ACTIVITY_DELTA":
+        return this.#change(messageId, ({ content }) => ({ content: patched(content, event.patch) }));
+      case "REASONING_ENCRYPTED_VALUE": {
+        const change = () => ({ encryptedValue: event.encryptedValue });
+        if (event.subtype === "tool-call") return this.#changeCall(event.entityId, change);
+        return this.#change(event.entityId, change);
+      }
+      case "SUBAGENT_ERROR":
+        this.#subagentErrors.set(event.subagentRunId, event.message);
+        return;
       case "CUSTOM":
         if (event.name === "runfeed.superseded") for (const id of event.value.messageIds) this.#messages.delete(id);
-        return;
-      case "RUN_FINISHED":
-        this.ending = { state: ENDINGS[/** @type {keyof typeof ENDINGS} */ (event.outcome?.type ?? "success")] };
-        return;
-      case "RUN_ERROR":
-        this.ending = { state: "failed", error: { code: event.code, message: event.message } };
     }
   }
 
-  /** @param {string} id @param {(message: Message) => Partial<Message>} change */
-  #change(id, change) {
-    const message = this.#messages.get(id) ?? { id, role: "assistant" };
-    this.#messages.set(id, { ...message, ...change(message) });
+  /** @param {string} id @param {string} role @param {RunEvent} event */
+  #begin(id, role, { subagentRunId }) {
+    if (!this.#messages.has(id)) this.#messages.set(id, { id, role, ...(subagentRunId && { subagentRunId }) });
   }
+
+  /** @param {string} id @param {(message: Message) => object} change */
+  #change(id, change) {
+    const message = this.#messages.get(id);
+    if (message) this.#messages.set(id, { ...message, ...change(message) });
+  }
+
+  /** An id may be used again, and then means the newest call. @param {string} id @param {(call: ToolCall) => object} change */
+  #changeCall(id, change) {
+    this.#change(this.#owners.get(id) ?? id, ({ toolCalls = [] }) => {
+      const newest = toolCalls.findLast((call) => call.id === id);
+      return { toolCalls: toolCalls.map((call) => (call === newest ? { ...call, ...change(call) } : call)) };
+    });
+  }
+
+  /** @param {RunEvent} event */
+  #addMetadata({ messageId, metadata: added }) {
+    if (added) this.#change(messageId, ({ metadata }) => ({ metadata: { ...metadata, ...added } }));
+  }
+}
+
+/** Applies a JSON Patch to a copy. One that does not apply changes nothing. @param {any} content @param {any[]} patch */
+function patched(content, patch) {
+  const root = { "": structuredClone(content) };
+  /** @param {string} pointer @returns {[any, string]} */
+  const place = (pointer) => {
+    const keys = pointer.split("/").map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+    return [keys.slice(0, -1).reduce(read, root), /** @type {string} */ (keys.at(-1))];
+  };
+  /** @param {any} holder @param {string} key */
+  const read = (holder, key) => {
+    if (typeof holder !== "object" || !Object.hasOwn(holder, key)) throw new RangeError(key);
+    return holder[key];
+  };
+  /** @param {any} holder @param {string} key */
+  const remove = (holder, key) => {
+    const value = read(holder, key);
+    if (Array.isArray(holder)) holder.splice(Number(key), 1);
+    else delete holder[key];
+    return value;
+  };
+  /** @param {any} holder @param {string} key @param {unknown} value */
+  const add = (holder, key, value) => {
+    const field = { value: structuredClone(value), enumerable: true, writable: true, configurable: true };
+    if (!Array.isArray(holder)) Object.defineProperty(holder, key, field);
+    else if (key === "-" || Number(key) <= holder.length) holder.splice(key === "-" ? holder.length : Number(key), 0, field.value);
+    else throw new RangeError(key);
+  };
+  /** @param {any} one @param {any} other @returns {boolean} */
+  const same = (one, other) =>
+    one && other && typeof one === "object" && typeof other === "object"
+      ? Object.keys(one).length === Object.keys(other).length && Object.keys(one).every((key) => same(one[key], other[key]))
+      : one === other;
+  try {
+    for (const { op, path, from, value } of patch) {
+      if (op === "test" && !same(read(...place(path)), value)) return content;
+      if (op === "remove" || op === "replace") remove(...place(path));
+      const moved = op === "move" ? remove(...place(from)) : op === "copy" ? read(...place(from)) : value;
+      if (op !== "test" && op !== "remove") add(...place(path), moved);
+    }
+  } catch {
+    return content;
+  }
+  return root[""]?.constructor === Object ? root[""] : content;
 }
 
 /** Each entry has a storage key of its own, so no tab ever writes back a list that another has changed since. */

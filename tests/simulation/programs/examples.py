@@ -52,7 +52,11 @@ _BODIES = {
     "completion_order": completion_order(),
     "message_written_by_a_step": [tree.Message(1, [writing_step(), step("quote")])],
     "message_written_by_two_steps": [tree.Message(1, [node(tree.Write, 1), writing_step(), writing_step()])],
-    "cart": [node(tree.Parallel, [block(changing_step(0.7)), block(changing_step(0.1))]), node(tree.Read)],
+    "cart": [
+        node(tree.Parallel, [block(changing_step(0.7)), block(changing_step(0.1))]),
+        node(tree.Read),
+        step("quote"),
+    ],
     "failing_subagent": child(),
     "caught_error": [step("charge", then=[node(tree.Raise, "ValueError")], catches="ValueError"), step("quote")],
     # Too busy for a gap to come by itself before the worker's time is up.

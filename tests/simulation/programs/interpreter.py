@@ -153,7 +153,7 @@ class Interpreter:
             self.note_delivery(node)
             if not isinstance(error, ERRORS.get(node.catches, ())) or getattr(error, "code", "scripted") != "scripted":
                 raise
-            if node.id not in self.executions and not isinstance(error, StepFailed):
+            if node.id not in self.executions and not isinstance(error, StepFailed | AgentError):
                 self.ledger.wrong_errors.append(repr(error))
             self.results[node.id] = str(error).replace(" ", "_")
         else:

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from runfeed.core import pages
 from runfeed.core.codec import Json
-from runfeed.core.fold import opens_turn
+from runfeed.core.messages import Message, for_client, opens_turn
 from runfeed.http.protocols.ui_messages import client_id
 
 
@@ -12,14 +11,14 @@ def error(code: str, message: str) -> Json:
     return {"type": "RUN_ERROR", "code": code, "message": message}
 
 
-def snapshots(history: Iterable[Json], prompt: Json | None, replay: Iterable[Json]) -> list[Json]:
+def snapshots(history: Iterable[Message], prompt: Json | None, replay: Iterable[Json]) -> list[Json]:
     """Puts a client back to where the run began, so that the replay doubles nothing.
 
     HttpAgent keeps the order of the messages that it has and appends the others, so a first snapshot clears the way.
     It drops reasoning only for a snapshot that has some, so the replay's first thought is included, empty.
     """
     messages: dict[str, Json] = {}
-    for message in map(pages.visible, history):
+    for message in map(for_client, history):
         known_as = client_id(message) if opens_turn(message) and client_id(message) not in messages else message["id"]
         messages[known_as] = {**message, "id": known_as}
     if prompt:

@@ -7,7 +7,8 @@ from starlette.responses import Response
 
 from runfeed.core import views
 from runfeed.core.codec import Json
-from runfeed.core.fold import opens_turn
+from runfeed.core.ending import prompt_message
+from runfeed.core.messages import opens_turn
 from runfeed.core.records import Scope
 from runfeed.http.calls import Call, json_reply
 from runfeed.http.protocols.ui_messages import prompt, ui_messages
@@ -31,8 +32,7 @@ def get_ui_messages(call: Call[Reader]) -> Response:
     if head.active:
         # The active turn's answer comes whole from the stream, the parts from before an approval included.
         run = lookup.existing_run(platform, scope, head.active)
-        asked = {"id": run.id, "content": run.prompt.text, "metadata": run.prompt.metadata, "blob": run.prompt.blob}
-        shown = shown[:-1] if run.prompt.resume else [*shown, prompt(views.message(scope, asked))]
+        shown = shown[:-1] if run.prompt.resume else [*shown, prompt(views.message(scope, prompt_message(run)))]
     return json_reply({"messages": shown, "olderCursor": cursor, "activeRunId": head.active})
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from runfeed.core.approvals import is_approved
 from runfeed.core.codec import Json
-from runfeed.core.fold import Ending
+from runfeed.core.ending import Ending
 from runfeed.core.records import Run
+from runfeed.core.reducer import Reducer
 from runfeed.http.protocols import values
 from runfeed.http.protocols.requests import answer_id, approval_id
 
@@ -20,7 +21,7 @@ class Chunks:
         self._turn = turn
         self._at = len(turn) - 1 if continued else 0
         self._calls = {values.call_of(answer["interrupt"]) for answer in turn[self._at].prompt.resume or ()}
-        self._inputs: dict[str, tuple[str, list[str]]] = {}
+        self._reducer = Reducer()
         self._open = 0
         self._in_step = self._step_over = False
 
@@ -38,7 +39,7 @@ class Chunks:
         elif event["type"] == "RUN_STARTED":
             yield from self._answers()
         elif family == "RUN":
-            yield from self._ending(Ending.of((event, {})))
+            yield from self._ending(Ending.of(event))
 
     def withdrawn(self) -> list[Json]:
         return [{"type": "abort"}, {"type": "finish", "messageMetadata": self._metadata("withdrawn")}]
@@ -55,24 +56,25 @@ class Chunks:
             yield from values.source_parts(event["messageId"], event.get("metadata"))
 
     def _tool(self, phase: str, call: str, event: Json) -> Iterator[Json]:
+        if phase != "RESULT":
+            self._reducer.apply(event)
         if phase == "START":
             yield from self._step()
             self._calls.add(call)
-            self._inputs[call] = event["toolCallName"], []
+            self._open += 1
             yield {"type": "tool-input-start", "toolCallId": call, "toolName": event["toolCallName"], **_SERVER}
         elif phase == "ARGS":
-            self._inputs[call][1].append(event["delta"])
             yield {"type": "tool-input-delta", "toolCallId": call, "inputTextDelta": event["delta"]}
-        elif phase == "END":
-            name, pieces = self._inputs.pop(call)
-            yield _input(call, name, values.parsed("".join(pieces) or "{}"))
+        elif phase == "END" and (function := self._reducer.call(call)):
+            self._open -= 1
+            yield _input(call, function["name"], values.parsed(function["arguments"] or "{}"))
         elif call in self._calls:
             self._step_over = True
             yield _output(call, event["content"], event.get("metadata", {}).get("error"))
 
     def _step(self) -> Iterator[Json]:
         """What follows a tool's result is a new step. Ending a step forgets open parts, so it waits for them."""
-        if self._in_step and self._step_over and not (self._open or self._inputs):
+        if self._in_step and self._step_over and not self._open:
             self._in_step = False
             yield {"type": "finish-step"}
         if not self._in_step:

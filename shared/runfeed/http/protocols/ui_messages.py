@@ -4,11 +4,9 @@ from collections.abc import Iterable
 
 from runfeed.core.approvals import is_approved, reason_of
 from runfeed.core.codec import Json
-from runfeed.core.fold import is_answer, opens_turn
+from runfeed.core.messages import is_answer, opens_turn
 from runfeed.http.protocols import values
 from runfeed.http.protocols.requests import CLIENT_ID, REQUEST_ID, answer_id, approval_id
-
-_NOT_THE_CLIENTS = ("state", "error", "usage", "replaces", CLIENT_ID, REQUEST_ID)
 
 
 def ui_messages(messages: Iterable[Json], approvals: list[Json]) -> list[Json]:
@@ -37,7 +35,11 @@ def client_id(message: Json) -> str:
 
 
 def prompt(message: Json) -> Json:
-    metadata = {key: value for key, value in (message.get("metadata") or {}).items() if key not in _NOT_THE_CLIENTS}
+    metadata = {
+        key: value
+        for key, value in (message.get("metadata") or {}).items()
+        if key not in (CLIENT_ID, REQUEST_ID) and (key, value) not in message.get("run", {}).items()
+    }
     if "url" in message:
         metadata["truncated"] = [message["url"]]
     shown = {"id": client_id(message), "role": "user", "parts": [{"type": "text", "text": message["content"]}]}
@@ -53,18 +55,18 @@ class _Answer:
         self._step_over = True
 
     def run(self, message: Json) -> None:
-        ending = {key: message["metadata"][key] for key in ("state", "error") if key in message["metadata"]}
+        ending = {key: message["run"][key] for key in ("state", "error") if key in message["run"]}
         self._metadata.update(ending, runId=message["id"])
 
     def take(self, message: Json) -> None:
         if "url" in message:
             self._metadata.setdefault("truncated", []).append(message["url"])
         if is_answer(message):
-            self._decide(message["metadata"]["resume"])
+            self._decide(message["run"]["resume"])
             self.run(message)
         elif message["role"] == "tool":
             self._result(message["toolCallId"], message["content"], message.get("error"))
-        else:
+        elif message["role"] != "activity":  # which the AI SDK has no part for
             if "content" in message:
                 kind = (
                     {"type": "reasoning", "id": message["id"]} if message["role"] == "reasoning" else {"type": "text"}

@@ -8,6 +8,7 @@ from botocore.exceptions import ClientError
 from cachetools import LRUCache
 
 from runfeed.core.codec import Json, loads
+from runfeed.core.messages import Details, from_format_1
 from runfeed.core.records import Chunk, Page, Scope, Snapshot
 from runfeed.storage.failures import Missing, error_code
 
@@ -38,8 +39,11 @@ class ObjectReader:
     def page(self, scope: Scope, name: str) -> Page:
         return self._parsed(scope, f"pages/{name}", Page.model_validate)
 
-    def blob(self, scope: Scope, name: str) -> Json:
-        return self._parsed(scope, f"blobs/{name}", dict)
+    def blob(self, scope: Scope, name: str) -> Details:
+        return self._parsed(scope, f"blobs/{name}", from_format_1)
+
+    def state(self, scope: Scope, name: str) -> Json:
+        return self._parsed(scope, f"states/{name}", dict)
 
     def lines(self, scope: Scope, chunk: Chunk, after: int) -> list[bytes]:
         """The chunk's events with numbers above `after`."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from botocore.handlers import add_expect_header
 
-from runfeed.core.records import Page, Scope
+from runfeed.core.records import FORMAT, Page, Scope
 from runfeed.storage.failures import Contended
 from runfeed.storage.reading.objects import ObjectReader
 
@@ -17,7 +17,9 @@ class Objects(ObjectReader):
         client.meta.events.unregister("before-call.s3", add_expect_header)
 
     def put(self, scope: Scope, path: str, data: bytes, parsed: Page | None = None) -> None:
-        self._client.put_object(Bucket=self._bucket, Key=f"{scope.key}/{path}", Body=data, Metadata={"format": "1"})
+        self._client.put_object(
+            Bucket=self._bucket, Key=f"{scope.key}/{path}", Body=data, Metadata={"format": str(FORMAT)}
+        )
         if parsed:
             self._remember(f"{scope.key}/{path}", parsed, len(data))
 

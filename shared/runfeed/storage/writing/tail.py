@@ -2,7 +2,7 @@
 
 from botocore.exceptions import ClientError
 
-from runfeed.core.records import Scope, Slot
+from runfeed.core.records import FORMAT, Scope, Slot
 from runfeed.storage.failures import error_code
 from runfeed.storage.reading.tail import TailReader, slot_key
 from runfeed.storage.schema import TTL_ATTRIBUTE
@@ -18,7 +18,7 @@ class Tail(TailReader, Table):
         fields = {name: value for name, value in slot._asdict().items() if value and name != "lines"}
         expires = slot.at // 1000 + KEPT_SECONDS
         item = to_item(
-            {"pk": scope.key, "sk": slot_key(run_id, slot.first), "format": 1, TTL_ATTRIBUTE: expires, **fields}
+            {"pk": scope.key, "sk": slot_key(run_id, slot.first), "format": FORMAT, TTL_ATTRIBUTE: expires, **fields}
         )
         if slot.lines:
             item["lines"] = {"B": slot.lines}

@@ -8,7 +8,7 @@ from runfeed.agents.budget import TOKEN_BYTES
 from runfeed.agents.fallback import Candidates
 from runfeed.agents.recall import recall
 from runfeed.agents.reply import Reply
-from runfeed.agents.results import denials, report
+from runfeed.agents.results import denials, result_event, tool_message
 from runfeed.agents.window import Conversation, Window
 from runfeed.core.codec import Json
 from runfeed.models.base import Finish, Message, ModelError
@@ -20,7 +20,7 @@ from runfeed.runtime.context import Context
 UNKNOWN_PREFIX = "unknown"
 
 
-class Turn:
+class FrameworkRun:
     """One run of a framework's agent. If a request is refused, the agent goes on from a smaller history."""
 
     def __init__(self, ctx: Context, model: str, stored: list[Json], window: Window) -> None:
@@ -50,7 +50,7 @@ class Turn:
                 reply, self._reply = self._reply, None
                 if reply is None or reply.begun or not self._current().advance(error):
                     if reply:
-                        reply.close()
+                        reply.close(error)
                     raise
                 reply.abandon()
                 conversation = self._current().messages
@@ -76,7 +76,8 @@ class Turn:
 
     def report(self, framework_id: str, content: str, error: str | None) -> None:
         if call_id := self.open_calls.pop(framework_id, None):
-            self._stored.append(report(self.ctx, call_id, content, error))
+            self.ctx.emit(event := result_event(self.ctx, call_id, content, error))
+            self._stored.append(tool_message(event))
 
     def _conversation(self) -> Conversation:
         return Conversation(list(self._stored), self._model, "", self.ctx.settings.context_tokens * TOKEN_BYTES)
