@@ -1,6 +1,6 @@
 """What a finished run leaves in its session: how it ended, its messages, and the agent's state."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import NamedTuple, Self
 
@@ -70,9 +70,9 @@ def answer_messages(entries: Iterable[Entry]) -> list[Message]:
     return messages
 
 
-def state_after(entries: Sequence[Entry], before: Json, most_bytes: int) -> Json:
+def state_after(entries: Mapping[int, Entry], before: Json, most_bytes: int) -> Json:
     """The state that the agent returned with, or else the earlier one with what its finished steps did to it."""
-    if isinstance(last := entries[-1].record, RunEnded) and last.state is not None:
+    if isinstance(last := entries[max(entries)].record, RunEnded) and last.state is not None:
         return last.state
     changes = [note.state for note in notes_of_finished_steps(entries) if note.state]
     if not changes:

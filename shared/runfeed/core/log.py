@@ -54,7 +54,8 @@ class StepBegan(Carrier):
     execution: int
     parent: int = OUTSIDE
     name: str
-    arguments: str = ""  # a digest
+    arguments: str = ""  # the digest and the hints of `runtime.fingerprint`
+    hints: list[int] = []
     task: int = 0  # the asyncio task that called it, numbered in order of first use
     mode: Literal["once", "idempotent", "held"]  # a held step was called at a hand-off, and not run
     at: int
@@ -139,9 +140,10 @@ def public(lines: list[bytes]) -> list[bytes]:
     return [_event_of(line) if line.startswith(b"[") else line for line in lines]
 
 
-def for_history(lines: list[bytes]) -> list[bytes]:
-    """Leaves out, without parsing them, lines that cannot change the turn's messages or state."""
-    return [line for line in lines if not line.startswith((b'{"type":"CUSTOM"', b'{"type":"STATE_', b'{"type":"RAW"'))]
+def for_history(lines: list[bytes], first: int) -> dict[int, bytes]:
+    """By their numbers. It leaves out, without parsing them, lines that cannot change the turn's messages or state."""
+    passing = (b'{"type":"CUSTOM"', b'{"type":"STATE_', b'{"type":"RAW"')
+    return {number: line for number, line in enumerate(lines, first) if not line.startswith(passing)}
 
 
 def _event_of(pair: bytes) -> bytes:

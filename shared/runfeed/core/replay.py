@@ -13,9 +13,9 @@ settle after each, and logs each as it is handed over. A replay walks the same l
     Delivery    hand over a step's outcome, and let the loop settle
 
 Then `gather`, `as_completed`, semaphores and queues take the same path again. A call is matched with a step of the
-log by its parent, its name and a digest of its arguments. One that matches none is new, and is held back until the
-timeline has ended. If the timeline cannot end, the agent has left the recorded path, and the run fails as
-`replay_diverged` with no new effect.
+log by its parent, its name and a digest of its arguments, and among equals by the task that made it. One that matches
+none is new, and is held back until the timeline has ended. If the timeline cannot end, the agent has left the recorded
+path, and the run fails as `replay_diverged` with no new effect.
 
 What becomes of a step depends on its last execution:
 
@@ -29,8 +29,8 @@ that an undisturbed run would have had. At the end, `correction` compares their 
 they agree. Those that do not are retracted whole and written again, with all that follow them, to keep their order.
 """
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -83,10 +83,18 @@ def may_resume(entries: Iterable[Entry]) -> AttemptBegan | None:
     return first if isinstance(first, AttemptBegan) and first.resumable else None
 
 
-def notes_of_finished_steps(entries: Sequence[Entry]) -> list[Note]:
-    """What outlasts a run that was stopped or failed."""
-    finished = {r.execution for _, r in entries if isinstance(r, StepEnded) and r.outcome in ("returned", "raised")}
-    return [note for _, r in entries if isinstance(r, Carrier) for note in r.notes if note.execution in finished]
+def notes_of_finished_steps(entries: Mapping[int, Entry]) -> list[Note]:
+    """What outlasts a run that was stopped or failed, in order. The entries are given by their numbers."""
+    ends = (record for _, record in entries.values() if isinstance(record, StepEnded))
+    finished = {end.execution for end in ends if end.outcome in ("returned", "raised")}
+    placed = [
+        (note.before or number, note.before is None, note)
+        for number, (_, record) in entries.items()
+        if isinstance(record, Carrier)
+        for note in record.notes
+        if note.execution in finished
+    ]
+    return [note for *_, note in sorted(placed, key=lambda place: place[:2])]
 
 
 class Replay:
@@ -98,9 +106,6 @@ class Replay:
         self._by_execution: dict[int, LoggedStep] = {}
         self._read_steps()
         self.timeline = deque(moment for *_, moment in sorted(self._moments(), key=lambda placed: placed[:3]))
-        self._uncalled: dict[tuple[int, str, str], deque[LoggedStep]] = defaultdict(deque)
-        for step in self.steps.values():
-            self._uncalled[step.first.parent, step.first.name, step.first.arguments].append(step)
         self._logged_outside = Counter(
             _identity(event) for event, record in entries if record is None and belongs_to_no_message(event)
         )
@@ -117,14 +122,6 @@ class Replay:
     @property
     def last_task(self) -> int:
         return max((step.last.task for step in self.steps.values()), default=0)
-
-    def match(self, parent: int, name: str, arguments: str, tasks: Collection[int] | None) -> LoggedStep | None:
-        """The step that this call repeats. If the digest may not tell calls apart, `tasks` are those it can be of."""
-        alike = self._uncalled.get((parent, name, arguments), deque())
-        step = next((step for step in alike if tasks is None or step.first.task in tasks), None)
-        if step:
-            alike.remove(step)
-        return step
 
     def take_logged(self, event: Json) -> bool:
         """Whether an event from outside steps, which belongs to no message and so cannot be retracted, is a repeat."""

@@ -1,12 +1,15 @@
-"""A digest of what a step is called with, by which a replay knows the step again."""
+"""What a step is called with, in short, so that a replay knows the step again."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import json
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import partial
+from itertools import islice
 from pathlib import PurePath
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -14,92 +17,95 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from runfeed.core.codec import digest, dumps
+from runfeed.core.codec import digest
 
-_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath, bytes)
-_IMMUTABLE = (str, int, float, type(None), Enum, *_AS_TEXT)
+_AS_TEXT = (Decimal, date, time, timedelta, UUID, PurePath)
+_IMMUTABLE = (str, int, float, bytes, type(None), Enum, *_AS_TEXT)
 _CODE = (FunctionType, ModuleType, type)
-_DEEPEST = 32
+_MOST_HINTS = 16
+_HINTED_ITEMS = 16
 
 
 class Fingerprint(NamedTuple):
+    """`digest` must be the same in a replay. It covers plain data in the arguments, and what a lambda or an inner
+    function has captured that is immutable.
+
+    Anything else may rightly differ in a replay: a captured list is often where steps collect things. Each such value
+    gives a hint, which only helps to choose among calls with one digest. With no hints, the digest says everything.
+    """
+
     digest: str
-    is_complete: bool  # if not, the call also holds something that the digest cannot see
+    hints: list[int]
 
 
 def fingerprint(call: Callable[[], Any], same_for_all: object) -> Fingerprint:
-    """Covers plain data in the arguments, and the immutable values that a lambda or an inner function has captured.
-
-    A captured list or dict is left out, since it is often where steps collect things, and a replay does not refill it.
-    `same_for_all` is an object that tells no two calls apart.
-    """
+    """`same_for_all` is an object that tells no two calls apart."""
     reader = _Reader(same_for_all)
-    return Fingerprint(digest(dumps(reader.callable(call))), reader.is_complete)
+    return Fingerprint(digest(" ".join(reader.texts(call)).encode()), reader.hints[:_MOST_HINTS])
 
 
 class _Reader:
     def __init__(self, same_for_all: object) -> None:
         self._same_for_all = same_for_all
-        self._within: set[int] = set()
-        self.is_complete = True
+        self.hints: list[int] = []
 
-    def callable(self, function: Any) -> Any:
+    def texts(self, function: Any) -> list[str]:
         if isinstance(function, partial):
-            return [self.callable(function.func), self.data(function.args), self.data(function.keywords)]
-        if isinstance(function, MethodType):
-            return self._captured(function.__self__)
-        if not isinstance(function, FunctionType):
-            return self._captured(getattr(function, "__self__", function))
-        captured = [*(function.__defaults__ or ())] if function.__name__ == "<lambda>" else []
-        for cell in function.__closure__ or ():
-            with suppress(ValueError):  # a variable that has no value yet
-                captured.append(cell.cell_contents)
-        return [value for value in map(self._captured, captured) if value is not None] or None
+            named = (f"{name}={self._text(value)}" for name, value in sorted(function.keywords.items()))
+            return [*self.texts(function.func), *map(self._text, function.args), *named]
+        if isinstance(function, FunctionType):
+            captured = [*(function.__defaults__ or ())] if function.__name__ == "<lambda>" else []
+            for cell in function.__closure__ or ():
+                with suppress(ValueError):  # a variable that has no value yet
+                    captured.append(cell.cell_contents)
+        else:
+            is_bound = isinstance(function, MethodType) or hasattr(function, "__self__")
+            captured = [function.__self__ if is_bound else function]
+        for value in captured:
+            if not _is_immutable(value):
+                self._hint(value)
+        return [self._text(value) for value in captured if _is_immutable(value)]
 
-    def data(self, value: Any) -> Any:
-        if isinstance(value, Enum):
-            return self.data(value.value)
-        if value is None or isinstance(value, str | bool):
-            return value
-        if isinstance(value, int | float):
-            return [hex(value) if isinstance(value, int) else value.hex()]
-        if isinstance(value, _AS_TEXT):
-            return digest(value) if isinstance(value, bytes) else str(value)
-        if value is self._same_for_all or id(value) in self._within or len(self._within) > _DEEPEST:
-            return self._unseen(value)
-        self._within.add(id(value))
+    def _text(self, value: Any) -> str:
         try:
-            return self._contents(value)
-        finally:
-            self._within.remove(id(value))
+            return json.dumps(value, sort_keys=True, default=self._as_json)
+        except (TypeError, ValueError, RecursionError):  # odd keys, or a value that holds itself
+            self._hint(value)
+            return "null"
 
-    def _contents(self, value: Any) -> Any:
+    def _as_json(self, value: Any) -> Any:
+        if value is self._same_for_all:
+            return None
         if isinstance(value, BaseModel):
-            value = dict(value)
-        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-            value = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-        if isinstance(value, list | tuple):
-            return [self.data(item) for item in value]
-        if isinstance(value, dict):
-            return self._in_order({self._key(key): self.data(item) for key, item in dict.items(value)})
+            return dict(value)
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
         if isinstance(value, set | frozenset):
-            return sorted(dumps(self.data(item)).decode() for item in value)
-        return self._unseen(value)
+            return sorted(map(self._text, value))
+        if isinstance(value, _IMMUTABLE):
+            return value.value if isinstance(value, Enum) else digest(value) if isinstance(value, bytes) else str(value)
+        self._hint(value)
+        return None
 
-    def _key(self, key: Any) -> str:
-        """As JSON would have it, since state that went through the log has only text for keys."""
-        return str(key) if isinstance(key, str | int) else dumps(self.data(key)).decode()
+    def _hint(self, value: Any) -> None:
+        is_only_code = isinstance(value, _CODE) and not getattr(value, "__closure__", None)
+        if value is not self._same_for_all and not is_only_code:
+            self.hints.append(zlib.crc32(ascii(_glance(value, 2)).encode()))
 
-    def _in_order(self, items: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(sorted(items.items(), key=lambda item: item[0]))
 
-    def _captured(self, value: Any) -> Any:
-        return self.data(value) if _is_immutable(value) else self._unseen(value)
-
-    def _unseen(self, value: Any) -> None:
-        has_own_data = not isinstance(value, _CODE) or bool(getattr(value, "__closure__", None))
-        if has_own_data and value is not self._same_for_all:
-            self.is_complete = False
+def _glance(value: Any, depth: int) -> Any:
+    """The first few simple things in a value, at a cost that does not depend on its size."""
+    if isinstance(value, _IMMUTABLE):
+        with suppress(ValueError):  # a number with too many digits
+            return (len(value), value[:200]) if isinstance(value, str | bytes) else str(value)
+    if isinstance(value, FunctionType):
+        with suppress(ValueError):
+            value = [cell.cell_contents for cell in value.__closure__ or ()]
+    inner = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", ())
+    with suppress(RuntimeError):  # another thread is changing it
+        items = list(islice(inner.values() if isinstance(inner, dict) else inner, _HINTED_ITEMS * bool(depth)))
+        return [_glance(item, depth - 1) for item in items]
+    return None
 
 
 def _is_immutable(value: Any) -> bool:

@@ -78,7 +78,7 @@ class OwnedRun:
             return
         event = {**outcome.event, **self._ids} if outcome.event["type"] == "RUN_FINISHED" else dict(outcome.event)
         if usage is None:
-            usage = [note.usage for note in notes_of_finished_steps(self.earlier) if note.usage]
+            usage = [note.usage for note in notes_of_finished_steps(dict(enumerate(self.earlier, 1))) if note.usage]
         if totals := outcomes.total_usage(usage):
             event["usage"] = totals
         awaiting = set(approvals.tool_calls(event.get("outcome", {}).get("interrupts", [])))
@@ -94,7 +94,7 @@ class OwnedRun:
         """
         run, writer, platform, scope = self._run, self.writer, self._platform, self._lease.scope
         token = platform.clock.token()
-        end = Ending.of(from_line(writer.for_history[-1]).event)
+        end = Ending.of(from_line(writer.for_history[writer.last]).event)
         chunks, objects = writer.sealed()
 
         def apply(draft: Draft) -> Run | None:
@@ -129,8 +129,8 @@ class OwnedRun:
         """No turn may block its session, so one that cannot be stored is committed as a stub, with no new state."""
         snapshot, length = draft.snapshot, len(draft.snapshot.messages)
         try:
-            entries = [from_line(line) for line in self.writer.for_history]
-            pages.append(draft, ending.answer_messages(entries))
+            entries = {number: from_line(line) for number, line in self.writer.for_history.items()}
+            pages.append(draft, ending.answer_messages(entries.values()))
             snapshot.state = ending.state_after(entries, snapshot.state, draft.settings.state_bytes)
         except Exception:
             logger.exception("The turn could not be stored as messages", run=self._run.id)

@@ -1,14 +1,15 @@
 """Walks the timeline of `core.replay` against the calls that the agent makes now."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from weakref import WeakKeyDictionary
+from collections import defaultdict
+from collections.abc import Callable
 
+from runfeed.core.log import StepBegan
 from runfeed.core.replay import Call, Delivery, Emitted, LoggedStep, Noted, Replay
 from runfeed.errors import AgentError
 from runfeed.runtime.notes import Notes
 from runfeed.runtime.output import Output
 from runfeed.runtime.step_call import StepCall
+from runfeed.runtime.tasks import TaskNumbers
 
 # How long an agent may take to come to the next call, beyond what it took the first time.
 _PATIENCE_SECONDS = 2
@@ -16,71 +17,54 @@ _LONGEST_PATIENCE_SECONDS = 300
 
 
 def diverged() -> AgentError:
-    return AgentError(
-        "replay_diverged", "After a change of worker the agent did not repeat its steps, so it was stopped."
-    )
-
-
-class TaskNumbers:
-    """Numbers the asyncio tasks that call steps. In a replay, a task takes the number that its first step has."""
-
-    def __init__(self, logged: int) -> None:
-        self._numbers: WeakKeyDictionary[asyncio.Task[object], int] = WeakKeyDictionary()
-        self._unclaimed = set(range(1, logged + 1))
-        self._last = logged
-
-    def possible(self) -> set[int]:
-        """The logged tasks that the current one may be."""
-        number = self._numbers.get(_current_task())
-        return self._unclaimed if number is None else {number}
-
-    def current(self, logged: int | None = None) -> int:
-        task = _current_task()
-        if task not in self._numbers:
-            if logged in self._unclaimed:
-                self._unclaimed.remove(logged)
-            else:
-                logged = self._last = self._last + 1
-            self._numbers[task] = logged
-        return self._numbers[task]
+    message = "After a change of worker the agent did not repeat its steps, so it was stopped."
+    return AgentError("replay_diverged", message)
 
 
 class Replayer:
-    def __init__(self, replay: Replay, output: Output, notes: Notes, rerun: Callable[[StepCall], None]) -> None:
+    def __init__(
+        self, replay: Replay, output: Output, notes: Notes, tasks: TaskNumbers, rerun: Callable[[StepCall], None]
+    ) -> None:
         """`rerun` starts a step that has to run during the replay, to call the steps within it."""
-        self._replay, self._output, self._notes, self._rerun = replay, output, notes, rerun
-        self._calls: dict[LoggedStep, StepCall] = {}
+        self._replay, self._output, self._notes, self._tasks, self._rerun = replay, output, notes, tasks, rerun
+        self._undelivered: dict[StepCall, None] = {}  # in the order of calling
+        self._unmatched: dict[tuple[int, str, str], list[StepCall]] = defaultdict(list)
+        self._matched: dict[LoggedStep, StepCall] = {}
         self._first_ms = self._reached_ms = next((step.first.at for step in replay.steps.values()), 0)
 
     @property
     def is_over(self) -> bool:
         return not self._replay.timeline
 
-    def waiting(self) -> Iterator[StepCall]:
-        return (call for call in self._calls.values() if not call.waiter.done())
+    def waiting(self) -> list[StepCall]:
+        """Once the replay is over, these are the calls that the log has no outcome for."""
+        return [call for call in self._undelivered if not (call.waiter.done() or call.scope)]
 
-    def called(self, call: StepCall, step: LoggedStep) -> None:
-        self._calls[step] = call
+    def called(self, call: StepCall) -> None:
+        self._undelivered[call] = None
+        self._unmatched[call.parent.step, call.name, call.arguments].append(call)
 
-    def advance(self) -> bool:
+    def advance(self, is_patient: bool) -> bool:
         """Goes on until it has woken the agent or the timeline ends. False if it has to wait for the agent first."""
         timeline = self._replay.timeline
         while timeline:
             what, woke = timeline[0].what, False
             match what:
                 case Call(step):
-                    if (call := self._calls.get(step)) is None:
+                    if (call := self._match(step, is_patient)) is None:
                         return False
                     if woke := step.runs_again and step.has_inner_steps and not call.is_cut_off:
                         self._rerun(call)
                     self._reached_ms = step.first.at
                 case Delivery(step, ended):
                     # A caller that gave up the first time has to give up again, and one that did not must not.
-                    if (has_given_up := self._calls[step].waiter.cancelled()) == ended.awaited:
-                        if has_given_up:
-                            raise diverged()
+                    call = self._matched[step]
+                    if call.waiter.cancelled() and ended.awaited:
+                        raise diverged()
+                    if not (call.waiter.cancelled() or ended.awaited):
                         return False
-                    self._calls.pop(step).wake(ended)
+                    del self._undelivered[call], self._matched[step]
+                    call.wake(ended)
                     self._reached_ms, woke = ended.at, True
                 case _:
                     self._put_back(what)
@@ -91,9 +75,10 @@ class Replayer:
 
     def drain(self) -> bool:
         """For an agent that has ended. Returns whether it had called every step that the log says it should."""
-        while self._replay.timeline:
-            what = self._replay.timeline.popleft().what
-            if isinstance(what, Call) and what.step not in self._calls:
+        timeline = self._replay.timeline
+        while timeline:
+            what = timeline.popleft().what
+            if isinstance(what, Call) and not self._match(what.step, is_patient=False):
                 return False
             if isinstance(what, Emitted | Noted):
                 self._put_back(what)
@@ -106,6 +91,28 @@ class Replayer:
         took = max(due - (self._first_ms if has_timers else self._reached_ms), 0) / 1000
         return _PATIENCE_SECONDS + min(took, _LONGEST_PATIENCE_SECONDS)
 
+    def _match(self, step: LoggedStep, is_patient: bool) -> StepCall | None:
+        """The call that repeats this step. Where the digest leaves a choice, the task and the hints make it."""
+        began = step.first
+        alike = self._unmatched[began.parent, began.name, began.arguments]
+        call = next((call for call in alike if self._is_exactly(call, began)), None)
+        if call is None:
+            possible = [call for call in alike if self._tasks.may_be(call.task, began.task)]
+            call = max(possible, key=lambda call: _shared_hints(call, began), default=None)
+            # A rival may be the step's true caller. Nothing else justifies a wait, during which timeouts run on.
+            calling = (other.task for other in self._undelivered)
+            if call is None or (is_patient and self._tasks.has_rival(call.task, calling)):
+                return None
+        alike.remove(call)
+        call.logged, call.label, self._matched[step] = step, step.label, call
+        self._tasks.of(call.task, began.task)
+        return call
+
+    def _is_exactly(self, call: StepCall, began: StepBegan) -> bool:
+        if call.waiter.cancelled() or call.hints != began.hints:
+            return False
+        return not call.hints or self._tasks.may_be(call.task, began.task)
+
     def _put_back(self, what: Emitted | Noted) -> None:
         if isinstance(what, Noted):
             self._notes.restore(what.note)
@@ -116,8 +123,5 @@ class Replayer:
             raise diverged() from error
 
 
-def _current_task() -> "asyncio.Task[object]":
-    task = asyncio.current_task()
-    if task is None:
-        raise RuntimeError("ctx.step has to be awaited in an asyncio task")
-    return task
+def _shared_hints(call: StepCall, began: StepBegan) -> int:
+    return sum(now == then for now, then in zip(call.hints, began.hints, strict=False))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from runfeed.core.codec import Json
@@ -26,8 +26,9 @@ class StepCall:
     parent: StepScope
     # What the caller is waiting for: first the scope to run its function in, or else the step's logged end.
     waiter: "asyncio.Future[StepScope | StepEnded]"
+    task: "asyncio.Task[Any]"
     arguments: str = ""
-    task: int = 0
+    hints: list[int] = field(default_factory=list)
     label: str = ""
     logged: LoggedStep | None = None  # the step of an earlier attempt that this call repeats
     scope: StepScope | None = None  # once its function may run

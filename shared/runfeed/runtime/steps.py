@@ -23,11 +23,12 @@ from runfeed.runtime.fingerprint import fingerprint
 from runfeed.runtime.log import RunLog
 from runfeed.runtime.notes import Notes
 from runfeed.runtime.output import Output
-from runfeed.runtime.replayer import Replayer, TaskNumbers, diverged
+from runfeed.runtime.replayer import Replayer, diverged
 from runfeed.runtime.scope import StepScope, current_scope
 from runfeed.runtime.settling import WhenSettled
 from runfeed.runtime.state import invalid_state
 from runfeed.runtime.step_call import Concluded, StepCall
+from runfeed.runtime.tasks import TaskNumbers
 from runfeed.runtime.threads import AgentThreads
 
 _STALL_CHECK_SECONDS = 0.25
@@ -60,8 +61,8 @@ class _Outcome(NamedTuple):
 class Steps:
     def __init__(self, supervisor: Supervisor, log: RunLog, output: Output, notes: Notes, replay: Replay) -> None:
         self._supervisor, self._log, self._output, self._notes, self._replay = supervisor, log, output, notes, replay
-        self._replayer = Replayer(replay, output, notes, self._begin) if output.is_replaying else None
         self._tasks = TaskNumbers(replay.last_task)
+        self._replayer = Replayer(replay, output, notes, self._tasks, self._begin) if output.is_replaying else None
         self._executions = count(replay.last_execution + 1)
         self._names = Counter((step.first.parent, step.first.name) for step in replay.steps.values())
         self._starting: deque[StepCall] = deque()
@@ -79,6 +80,7 @@ class Steps:
     def start(self) -> None:
         """Call on the agent's loop, before the agent."""
         self._settled.attach()
+        self._tasks.of(_current_task(), 1)
         if self._replayer:
             self._settled.request()
 
@@ -104,24 +106,20 @@ class Steps:
                 if agent_returned:
                     raise diverged()
                 return
-            self._end_replay()
+            self._end_replay(self._replayer)
         while self._ending:
             self._end(self._ending.popleft())
 
     def _register(self, name: str, function: Callable[[], Any], idempotent: bool, context: object) -> StepCall:
         parent = current_scope.get() or self._output.outside
-        call = StepCall(name, function, idempotent, parent, asyncio.get_running_loop().create_future())
+        waiter = asyncio.get_running_loop().create_future()
+        call = StepCall(name, function, idempotent, parent, waiter, _current_task())
         self._output.end_implicit(parent)
         if self._supervisor.resumable:
-            call.arguments, is_complete = fingerprint(function, context)
-            if self._replayer:
-                tasks = None if is_complete else self._tasks.possible()
-                call.logged = self._replay.match(parent.step, name, call.arguments, tasks)
-            call.task = self._tasks.current(call.logged.first.task if call.logged else None)
-        if call.logged and self._replayer:
-            call.label = call.logged.label
-            self._replayer.called(call, call.logged)
-        if not (call.logged and call.logged.ended):
+            call.arguments, call.hints = fingerprint(function, context)
+        if self._replayer:
+            self._replayer.called(call)
+        else:
             self._starting.append(call)
         self._settled.request()
         return call
@@ -197,29 +195,28 @@ class Steps:
 
     def _replay_on(self, replayer: Replayer) -> None:
         if replayer.is_over:
-            self._end_replay()
-        elif not replayer.advance():
-            self._watch_for_stall(replayer)
-            return
+            self._end_replay(replayer)
+        elif not replayer.advance(is_patient=True):
+            if not self._has_stalled(replayer):
+                return
+            if not replayer.advance(is_patient=False):
+                raise diverged()
         self._stalled_since = None
         self._settled.request()
 
-    def _watch_for_stall(self, replayer: Replayer) -> None:
+    def _has_stalled(self, replayer: Replayer) -> bool:
         """The agent has not made the next logged call. While it is busy, or asks for nothing, it may yet do so."""
-        is_busy = any(not scope.inner_steps for scope in self._running)
-        if is_busy or not (
-            self._ending or any(call.scope is None for call in self._starting) or any(replayer.waiting())
-        ):
+        if any(not scope.inner_steps for scope in self._running) or not (self._ending or replayer.waiting()):
             self._stalled_since = None
-            return
+            return False
         now = self._settled.now()
         self._stalled_since = self._stalled_since or now
-        if now - self._stalled_since > replayer.patience(self._settled.has_timers()):
-            raise diverged()
         self._settled.request_later(_STALL_CHECK_SECONDS)
+        return now - self._stalled_since > replayer.patience(self._settled.has_timers())
 
-    def _end_replay(self) -> None:
+    def _end_replay(self, replayer: Replayer) -> None:
         self._replayer = None
+        self._starting.extend(replayer.waiting())
         self._output.end_replay()
 
     def _start_waiting_steps(self) -> None:
@@ -270,7 +267,8 @@ class Steps:
             parent=parent.step,
             name=call.name,
             arguments=call.arguments,
-            task=call.task,
+            hints=call.hints,
+            task=self._tasks.of(call.task),
             mode=mode,
             at=self._log.now(),
             **self._notes.for_record(),
@@ -316,6 +314,12 @@ class Steps:
         self._log.keep_up()
         self._notes.state.use(call.parent.execution)
         call.wake(record)
+
+
+def _current_task() -> "asyncio.Task[Any]":
+    if (task := asyncio.current_task()) is None:
+        raise RuntimeError("ctx.step has to be awaited in an asyncio task")
+    return task
 
 
 def _as_stored(result: Any, label: str) -> Any:

@@ -24,7 +24,7 @@ class LogWriter:
         self.last = 0
         self.size = 0  # of what earlier attempts' agents produced
         self.ended = False
-        self.for_history: list[bytes] = []
+        self.for_history: dict[int, bytes] = {}
         self._chunks: list[Chunk] = []
         self._unsealed: list[bytes] = []
         self._unsealed_size = 0
@@ -74,7 +74,7 @@ class LogWriter:
 
     def _advance(self, slot: Slot, lines: list[bytes], data: bytes) -> None:
         self.last, self.ended = slot.last, slot.terminal
-        self.for_history += for_history(lines)
+        self.for_history |= for_history(lines, slot.first)
         if slot.chunk:
             self._chunks.append(slot.chunk)
             self._unsealed, self._unsealed_size = [], 0

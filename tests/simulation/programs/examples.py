@@ -46,7 +46,31 @@ def child():
     return [tree.Subagent(1, [message, step("quote"), step("quote")], "SUBAGENT_ERROR")]
 
 
+def uneven_paths():
+    """Two steps end while the agent is busy. The first has the longer way back to it, through several `gather`s."""
+    deep = step("quote0", 0.2)
+    for _ in range(3):
+        deep = node(tree.Parallel, [block(deep)])
+    branches = [block(step("quote1", 0.3)), block(deep), block(step("quote2", 0.05))]
+    reports = [part for _ in branches for part in (node(tree.Place), step("quote", 0.6))]
+    return [node(tree.AsCompleted, [*branches, block(*reports)])]
+
+
+def timeout_beside_a_long_step():
+    limited = node(tree.Timeout, [step("quote", 0.1)], 0.5)
+    return [node(tree.Parallel, [block(step("charge", 3)), block(step("quote", 0.4), limited)])]
+
+
+def changes_around_an_inner_step():
+    inner = step("charge", before=[node(tree.Change, "append")])
+    outer = tree.Step(next(_ids), [node(tree.Change, "append"), inner, node(tree.Effect, 0.1)], "quote")
+    return [outer, step("quote"), step("quote", then=[node(tree.Raise, "AgentError")])]
+
+
 _BODIES = {
+    "uneven_paths": uneven_paths(),
+    "timeout_beside_a_long_step": timeout_beside_a_long_step(),
+    "changes_around_an_inner_step": changes_around_an_inner_step(),
     "two_orders": two_orders(closure=False),
     "two_orders_in_closures": two_orders(closure=True),
     "completion_order": completion_order(),
@@ -60,6 +84,6 @@ _BODIES = {
     "failing_subagent": child(),
     "caught_error": [step("charge", then=[node(tree.Raise, "ValueError")], catches="ValueError"), step("quote")],
     # Too busy for a gap to come by itself before the worker's time is up.
-    "no_natural_gap": [step("quote", then=[step("charge", 2.7) for _ in range(5)])],
+    "no_natural_gap": [step("quote", then=[step("charge", 2.7) for _ in range(9)])],
 }
 EXAMPLES = {name: tree.Block(0, body) for name, body in _BODIES.items()}
