@@ -19,7 +19,7 @@ from runfeed.agents.transcript import text_of
 from runfeed.agents.window import Conversation, Window
 from runfeed.core.codec import Json
 from runfeed.errors import AgentError, SetupError
-from runfeed.models import as_model, identity_of, retries
+from runfeed.models import as_model, identity_of, retries, stand_in
 from runfeed.models.base import Model, Request
 from runfeed.models.text import clip, weight
 from runfeed.settings import Settings
@@ -87,7 +87,7 @@ class ChatAgent:
 
     async def _ask(self, ctx: "Context", toolbox: Toolbox, stored: Sequence[Json], window: Window) -> Json:
         """The step's result. A failure is part of it, so that a later attempt reports the same one."""
-        model = as_model(self._model or ctx.settings.model, ctx.settings)
+        model = stand_in.get() or as_model(self._model or ctx.settings.model, ctx.settings)
         system, tools, budget = await self._system_for(ctx), toolbox.specs, self._budget(ctx)
         preamble = f"{system}{tools}"
         # However large the system prompt and the tools are, the conversation has half of the budget.

@@ -1,5 +1,6 @@
 """Models for the built-in agent. A provider's module, and so its SDK, is imported only when it is chosen."""
 
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from typing import cast
@@ -15,6 +16,9 @@ LIBRARIES = {
     "anthropic": ("anthropic", "pydantic-ai-slim[anthropic]"),
     "google": ("google", "pydantic-ai-slim[google]"),
 }
+
+# Set by a test. A `ChatAgent` then asks this model in place of its own.
+stand_in: ContextVar[Model | None] = ContextVar("runfeed_stand_in", default=None)
 
 
 @cache
