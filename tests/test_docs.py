@@ -26,7 +26,7 @@ def test_links_lead_somewhere(page):
 
 def test_each_guarantee_names_a_test_that_exists():
     named = re.findall(r"(?m)^\| (G\d+) .*`(\S+)::(\w+)` \|$", ARCHITECTURE)
-    assert [guarantee for guarantee, *_ in named] == [f"G{number}" for number in (*range(1, 10), 11)]
+    assert [guarantee for guarantee, *_ in named] == [f"G{number}" for number in range(1, 12)]
     for _, path, name in named:
         assert f"def {name}(" in (ROOT / "tests" / path).read_text()
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.bench import load, modelled, page, scale, side_by_side, starts
+from tests.bench import load, modelled, page, scale, side_by_side, starts, takeover
 from tests.support.servers import run_ministack
 
 
@@ -25,7 +25,7 @@ PARTS = {
     "load": load.run,
     "page": browser,
 }
-ON_REQUEST = {"curve": modelled.curve, "hold": load.hold}
+ON_REQUEST = {"curve": modelled.curve, "hold": load.hold, "takeover": takeover.run}
 
 
 class Report:

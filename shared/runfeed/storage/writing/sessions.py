@@ -41,9 +41,9 @@ class Sessions(SessionReader, Table):
         for run_id, update in draft.updates.items():
             change = assignments(conditions(state=update.expect), _with_lane(scope, update.fields))
             writes.append({"Update": {**self.at(scope.key, f"run#{run_id}"), **change}})
-        seats = (draft.head.active is not None) - (draft.before.active is not None)
-        if seats:
-            writes.append({"Update": self._count_active(scope, seats, draft.settings.user_runs)})
+        newly_active = (draft.head.active is not None) - (draft.before.active is not None)
+        if newly_active:
+            writes.append({"Update": self._count_active(scope, newly_active, draft.settings.user_runs)})
         try:
             self.client.transact_write_items(TransactItems=writes)
         except ClientError as error:
@@ -53,7 +53,7 @@ class Sessions(SessionReader, Table):
             if not _NOT_A_RACE.isdisjoint(reasons):
                 raise
             only_the_count = reasons == ["None"] * (len(writes) - 1) + ["ConditionalCheckFailed"]
-            return "too_many_runs" if seats > 0 and only_the_count else "raced"
+            return "too_many_runs" if newly_active > 0 and only_the_count else "raced"
         return "committed"
 
     def _count_active(self, scope: Scope, change: int, limit: int) -> Json:
