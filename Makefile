@@ -2,21 +2,32 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 
-# Programs that the tests run. Each has a rule below, and a folder of its own in .tools.
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile
+
+# Programs that `make test-all` runs. Each has a rule below, and a folder of its own in .tools.
 TOOLS := .tools/ministack/.installed
 
-.PHONY: dev test lint format tools
+.PHONY: dev test test-all test-rest lint format tools
 
 # EXTRAS adds libraries for other models, as in `make dev EXTRAS=anthropic`.
 dev: .venv/.local
 	$(if $(EXTRAS),$(INSTALL) -p .venv -e '.[$(EXTRAS)]')
 	$(BIN)/runfeed dev $(ARGS)
 
-test: .venv/.dev tools
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+# The quick tests, which need only Python. tests/parts.py says which they are.
+test: .venv/.test
+	$(PYTEST) --part=quick $(ARGS)
+
+# Every test. It needs Node and Chromium, and installs SAM, MiniStack and Lambda's Python.
+test-all: .venv/.dev tools
+	$(PYTEST) $(ARGS)
+
+# Those that `make test` leaves out.
+test-rest: .venv/.dev tools
+	$(PYTEST) --part=rest $(ARGS)
 
 .PHONY: soak
-soak: .venv/.dev
+soak: .venv/.test
 	$(BIN)/python -m tests.simulation.soak $(ARGS)
 
 lint: .venv/.dev
@@ -34,7 +45,7 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv==0.14.0
 
-.venv/.local .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/uv
+.venv/.local .venv/.test .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/uv
 	$(INSTALL) -p .venv -e '.[$*]'
 	$(BIN)/python -m compileall -q shared
 	touch $@
@@ -75,7 +86,7 @@ TOOLS += .tools/sam/.installed .tools/lambda/.installed .tools/stack/.installed
 
 .PHONY: test-policies test-localstack
 
-# The contract tests with each function held to its role, as in `make test`, and a list of the grants never used.
+# The contract tests with each function held to its role, as in `make test-all`, and a list of the grants never used.
 test-policies: .venv/.dev tools
 	$(BIN)/python -m tests.infra.contract policies $(ARGS)
 
@@ -160,7 +171,7 @@ programs: .venv/.dev
 	if [ -n "$$missing" ] && [ "$$(id -u)" = 0 ] && [ -e /etc/debian_version ]; then \
 	  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing; fi
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
-	@command -v npm >/dev/null || { echo "The tests need Node 20 or newer, with npm." >&2; exit 1; }
+	@command -v npm >/dev/null || { echo "make test-all needs Node 20 or newer, with npm." >&2; exit 1; }
 
 .SECONDEXPANSION:
 tools: programs $$(TOOLS)

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -24,11 +26,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_each_guarantee_names_a_test_that_exists():
+def test_each_guarantee_names_a_test_that_make_test_runs():
     named = re.findall(r"(?m)^\| (G\d+) .*`(\S+)::(\w+)` \|$", ARCHITECTURE)
     assert [guarantee for guarantee, *_ in named] == [f"G{number}" for number in range(1, 12)]
-    for _, path, name in named:
-        assert f"def {name}(" in (ROOT / "tests" / path).read_text()
+    tests = {f"tests/{path}::{name}" for _, path, name in named}
+    command = [sys.executable, "-m", "pytest", "--part=quick", "--collect-only", "--quiet", "--assert=plain", *tests]
+    collected = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert set(re.findall(r"(?m)^tests/\S+::\w+", collected)) == tests
 
 
 def test_the_states_are_those_of_the_transition_table():

@@ -11,6 +11,8 @@ import pytest
 from runfeed.cli import main
 from tests.support.servers import DevServer
 
+pytestmark = pytest.mark.slow
+
 AGENT = "tests.agents.limits:greedy"
 CHECKS = {"health", "sign-in", "send", "streaming", "turn", "resume", "run-token", "clean-up"}
 CHECKS |= {"reply-204", "reply-304", "reply-303"}
@@ -61,8 +63,8 @@ class FrontDoor(BaseHTTPRequestHandler):
 
 @contextmanager
 def front_door(server, fault):
-    with ThreadingHTTPServer(("127.0.0.1", 0), FrontDoor) as door:
-        door.upstream, door.fault, door.http = server.url, fault, httpx.Client(trust_env=False, timeout=30)
+    with ThreadingHTTPServer(("127.0.0.1", 0), FrontDoor) as door, httpx.Client(trust_env=False, timeout=30) as http:
+        door.upstream, door.fault, door.http = server.url, fault, http
         threading.Thread(target=door.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{door.server_port}/live"

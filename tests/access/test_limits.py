@@ -13,6 +13,8 @@ from tests.access.routes import refusal
 from tests.support.servers import ROOT, DevServer, send, session_of
 from tests.support.sse import read_events, text_of
 
+pytestmark = pytest.mark.slow
+
 RUNS = "/v1/sessions/s1/runs"
 
 

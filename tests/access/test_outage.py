@@ -14,6 +14,8 @@ from tests.support.servers import DevServer, send
 from tests.support.sse import read_events, text_of
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 _DYNAMODB = "com.amazonaws.dynamodb.v20120810#"
 THROTTLED = 400, json.dumps({"__type": f"{_DYNAMODB}ThrottlingException", "message": "Rate exceeded"})
 SLOW_DOWN = 503, "<Error><Code>SlowDown</Code><Message>Slow down</Message></Error>"

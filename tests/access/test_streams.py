@@ -16,6 +16,8 @@ from tests.support.servers import DevServer, send
 from tests.support.sse import frames, read_events
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 EVENTS = "/v1/sessions/s1/runs/r1/events"
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.provider import calls
 
+pytestmark = pytest.mark.slow
+
 PAY = ("pay", {"to": "x", "amount": 5})
 OUTCOMES = [
     ({}, "runs"),

@@ -14,6 +14,8 @@ from tests.support.provider import DROP, KEY, SILENCE, Provider, Refusal, calls,
 from tests.support.servers import DevServer
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 FRAMEWORKS = ["with_pydantic_ai", "with_strands"]
 
 

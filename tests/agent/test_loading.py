@@ -26,6 +26,7 @@ SDKS = ("anthropic", "google.genai", "openai", "pydantic_ai")
         ("google:x", "", ["google.genai", "pydantic_ai"]),
     ],
 )
+@pytest.mark.slow
 def test_a_worker_imports_only_the_provider_in_use(model, base_url, loaded):
     code = f"import sys, runfeed.functions.worker, runfeed.agents.builtin; print(*filter(sys.modules.get, {SDKS}))"
     env = clean_environment() | {"RUNFEED_MODEL": model, "OPENAI_BASE_URL": base_url}

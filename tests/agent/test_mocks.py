@@ -20,6 +20,8 @@ from pydantic_ai.tools import ToolDefinition
 from tests.support.provider import KEY, Refusal
 from tests.support.vendors import VENDORS
 
+pytestmark = pytest.mark.slow
+
 CALLS = [("weather", {"city": "Oslo"}), ("weather", {"city": "Rome"})]
 SOURCES = [("https://example.com/a", "A"), ("https://example.com/b", "B")]
 SETTINGS = {"max_tokens": 999, "openai_store": False, "anthropic_cache": True, "bedrock_cache_messages": True}

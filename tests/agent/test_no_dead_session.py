@@ -43,6 +43,7 @@ def test_a_refused_prompt_fails_alone_and_the_rest_is_remembered(talk, provider,
 
 
 @pytest.mark.parametrize("refusal", REFUSALS)
+@pytest.mark.slow
 def test_a_refused_answer_fails_one_turn_at_most(talk, provider, refusal):
     refusing(provider, lambda body: "TURNIP" in body, REFUSALS[refusal])
     provider.script(says("Fine."), says("Try a TURNIP."))
@@ -50,6 +51,7 @@ def test_a_refused_answer_fails_one_turn_at_most(talk, provider, refusal):
     assert prompts(provider)[0] == "one" and talk.texts()[-2:] == ["Fine."] * 2
 
 
+@pytest.mark.slow
 def test_the_model_still_learns_of_a_call_whose_result_was_refused(talk, provider, effects):
     refusing(provider, lambda body: "TURNIP" in body, REFUSALS["new words"])
     provider.script(says("Fine."), calls(("pay", {"to": "TURNIP", "amount": 1})))
@@ -61,6 +63,7 @@ def test_the_model_still_learns_of_a_call_whose_result_was_refused(talk, provide
 
 
 @pytest.mark.parametrize("status", [400, 413, 422])
+@pytest.mark.slow
 def test_an_overflow_in_new_words_keeps_the_newest_turns(talk, provider, status):
     refusing(provider, lambda body: len(body) > 20_000, Refusal(status, "exceeded model token limit: 8192"))
     assert failures(talk, "a" * 7500, "b" * 7500, "c" * 7500, "hi") == []
@@ -72,6 +75,7 @@ def test_an_overflow_in_new_words_keeps_the_newest_turns(talk, provider, status)
     assert len(provider.requests) - asked <= 46
 
 
+@pytest.mark.slow
 def test_a_prompt_that_can_never_be_taken_costs_a_few_requests(talk, provider):
     refusing(provider, lambda body: "TURNIP" in body, REFUSALS["new words"])
     assert failures(talk, *(f"{number} " + "x" * 2000 for number in range(20))) == []
@@ -79,6 +83,7 @@ def test_a_prompt_that_can_never_be_taken_costs_a_few_requests(talk, provider):
     assert failures(talk, "hi") == [] and len(prompts(provider)) == 21
 
 
+@pytest.mark.slow
 def test_an_outage_costs_no_history(talk, provider):
     assert failures(talk, "one") == []
     provider.respond = lambda body: Refusal(502, headers=AT_ONCE)
@@ -88,6 +93,7 @@ def test_an_outage_costs_no_history(talk, provider):
 
 
 @pytest.mark.parametrize(("status", "count"), [(403, 1), (404, 2), (502, 9), (429, 9), (503, 9)])
+@pytest.mark.slow
 def test_an_outage_that_ends_during_the_smaller_requests_costs_no_history(talk, provider, status, count):
     assert failures(talk, *"abcdefgh") == []
     provider.script(*[Refusal(status, headers=AT_ONCE)] * count)
@@ -96,12 +102,14 @@ def test_an_outage_that_ends_during_the_smaller_requests_costs_no_history(talk, 
 
 
 @pytest.mark.parametrize("status", [402, 404, 429, 503])
+@pytest.mark.slow
 def test_a_prompt_that_fails_as_an_outage_would_fails_alone(talk, provider, status):
     refusing(provider, lambda body: "TURNIP" in body, Refusal(status, headers=AT_ONCE))
     assert failures(talk, "one", "TURNIP", "two", "three", "four") == ["TURNIP"]
     assert prompts(provider) == ["one", "two", "three", "four"]
 
 
+@pytest.mark.slow
 def test_a_filters_notice_after_an_approval_fails_only_that_turn(talk, provider):
     refusing(provider, lambda body: "TURNIP" in body, REFUSALS["a filter's notice"])
     provider.script(calls(("pay", {"to": "TURNIP", "amount": 1})))
@@ -111,6 +119,7 @@ def test_a_filters_notice_after_an_approval_fails_only_that_turn(talk, provider)
 
 
 @pytest.mark.parametrize("status", [400, 404])
+@pytest.mark.slow
 def test_reasoning_that_the_server_will_not_take_back_is_left_out(talk, provider, effects, status):
     def answer(body):
         wants_call = body["messages"][-1]["role"] == "user"
@@ -131,6 +140,7 @@ def test_reasoning_that_the_server_will_not_take_back_is_left_out(talk, provider
     assert failures(talk, "four") == [] and len(prompts(provider)) == 4
 
 
+@pytest.mark.slow
 def test_a_change_of_model_leaves_its_signatures_behind(talk, provider, aws):
     provider.script([delta(reasoning_details=[{"type": "reasoning.text", "signature": "SIGNED"}]), *calls(ADD)])
     assert failures(talk, "one") == [] and "SIGNED" in json.dumps(provider.requests[-1])
@@ -138,6 +148,7 @@ def test_a_change_of_model_leaves_its_signatures_behind(talk, provider, aws):
     assert failures(talk, "two") == [] and "SIGNED" not in json.dumps(aws.requests) and len(aws.requests) == 1
 
 
+@pytest.mark.slow
 def test_tools_that_fill_the_budget_leave_room_or_are_named_as_the_cause(talk, provider):
     talk.agent = "small budget"
     provider.script(says("Fine."), calls(("big", {"size": 600})))

@@ -20,6 +20,7 @@ from runfeed.models.openai import OpenAI
 from runfeed.models.sse import event_data
 from runfeed.settings import Settings
 from tests.support import bedrock as br
+from tests.support.model_clients import run_and_close
 from tests.support.provider import DONE, DROP, KEY, SILENCE, Provider, Refusal, delta, ending, fragment, says
 from tests.support.servers import free_port
 
@@ -54,7 +55,7 @@ async def gather(model, request=REQUEST):
 
 
 def ask(model, request=REQUEST):
-    return asyncio.run(gather(model, request))
+    return run_and_close(gather(model, request))
 
 
 def failure(model):
@@ -230,7 +231,7 @@ def test_answers_share_a_connection(provider, aws):
 
     provider.respond = lambda body: [delta(content="hi"), delta("stop"), DONE]
     for server, model in (provider, openai(provider)), (aws, bedrock()):
-        asyncio.run(thrice(model))
+        run_and_close(thrice(model))
         assert (len(server.requests), server.connections) == (3, 1)
 
 

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.agent.talk import Talk
 from tests.support.servers import DevServer
+
+pytestmark = pytest.mark.slow
 
 
 def test_two_users_with_one_session_id_have_separate_outside_threads(tmp_path):

@@ -11,6 +11,8 @@ from tests.support.vendors import VENDORS
 from tests.support.vendors.shared import REQUEST_ID
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 ADD = ("add", {"a": 1, "b": 2})
 SILENCE_SECONDS = 3
 BOTH = pytest.mark.parametrize("agent", ["configured", "model object"])

@@ -19,6 +19,8 @@ from tests.support.sse import read_events
 from tests.support.stock import stock_server
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def issuer():

@@ -7,6 +7,8 @@ import pytest
 from tests.support.chat import GatedChat, gated_server, ids, ok, refused
 from tests.support.sse import text_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(endpoint):

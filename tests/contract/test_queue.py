@@ -54,6 +54,7 @@ def test_equal_texts_and_pasted_transcripts_are_just_text(chat):
     assert [message["content"] for message in messages[2:]] == [t for _, text in prompts for t in (text, f"re: {text}")]
 
 
+@pytest.mark.slow
 def test_32_sends_at_once_give_no_5xx_and_lose_nothing(chat):
     with ThreadPoolExecutor(32) as threads:
         answers = dict(threads.map(lambda number: (f"r{number}", chat.post(f"r{number}", "ok")), range(32)))

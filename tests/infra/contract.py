@@ -10,8 +10,8 @@ import localstack_client.session
 
 from tests.infra.front_door import front_door
 from tests.infra.policies import Roles
-from tests.infra.tools import serving, tool
-from tests.support.servers import ROOT, DevServer, clean_environment, free_port, run_ministack
+from tests.infra.tools import serving
+from tests.support.servers import ROOT, DevServer, clean_environment, free_port, run_ministack, tool
 
 # Left to its defaults, LocalStack listens on every interface, serves DNS and calls home.
 CONTAINED = {

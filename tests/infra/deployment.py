@@ -7,8 +7,8 @@ from functools import partial
 import boto3
 import httpx
 
-from tests.infra.tools import run, tool
-from tests.support.servers import run_ministack
+from tests.infra.tools import run
+from tests.support.servers import run_ministack, tool
 
 ROOT_KEY = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
 NAME = "myapp"
@@ -16,6 +16,7 @@ NAME = "myapp"
 
 class Deployment:
     def __init__(self, endpoint, app):
+        self.http = None
         self.endpoint, self.app = endpoint, app
         self.client("s3").create_bucket(Bucket="artifacts")
 
@@ -29,6 +30,8 @@ class Deployment:
         run(tool("sam/bin/sam"), "deploy", *options, "--parameter-overrides", *overrides, cwd=self.app, env=env)
         api = self.physical("Api")
         self.buffer_streams(api)
+        if self.http:
+            self.http.close()
         self.http = httpx.Client(base_url=f"{self.endpoint}/_aws/execute-api/{api}/live", timeout=60, trust_env=False)
 
     def buffer_streams(self, api):
@@ -60,4 +63,9 @@ class Deployment:
 @contextmanager
 def empty_account(app):
     with run_ministack(ROOT_KEY | {"AUTH": "true"}, install="stack") as endpoint:
-        yield Deployment(endpoint, app)
+        deployment = Deployment(endpoint, app)
+        try:
+            yield deployment
+        finally:
+            if deployment.http:
+                deployment.http.close()

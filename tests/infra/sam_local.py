@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 
-from tests.infra.tools import run, serving, tool
-from tests.support.servers import OFFLINE, free_port
+from tests.infra.tools import run, serving
+from tests.support.servers import OFFLINE, free_port, tool
 
 ARCHITECTURE = "x86_64" if platform.machine() == "x86_64" else "arm64"
 # The real command, up to the point where it would start a container.

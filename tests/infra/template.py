@@ -4,7 +4,8 @@ import json
 import re
 from functools import cache
 
-from tests.infra.tools import run, tool
+from tests.infra.tools import run
+from tests.support.servers import tool
 
 TRANSFORM = """
 import json, types

@@ -8,8 +8,8 @@ import zipfile
 import pytest
 
 from infra.package import size as package_size
-from tests.infra.tools import attempt, run, tool
-from tests.support.servers import ROOT
+from tests.infra.tools import attempt, run
+from tests.support.servers import ROOT, tool
 
 ELF_AARCH64 = b"\xb7\x00"
 

@@ -14,8 +14,8 @@ from runfeed.local.clients import create_missing
 from runfeed.settings import Settings
 from tests.infra.deployment import empty_account
 from tests.infra.sam_local import ARCHITECTURE, SamLocal, recording_invokes
-from tests.infra.tools import run, serving, tool
-from tests.support.servers import ROOT, free_port
+from tests.infra.tools import run, serving
+from tests.support.servers import ROOT, free_port, tool
 from tests.support.sse import frames, read_events, text_of
 from tests.support.waiting import until
 

@@ -10,7 +10,8 @@ from runfeed.logs import count
 from runfeed.settings import Settings, variable
 from runfeed.storage.schema import TTL_ATTRIBUTE, table_definitions
 from tests.infra.template import FUNCTIONS, Stack, listed
-from tests.infra.tools import run, tool
+from tests.infra.tools import run
+from tests.support.servers import tool
 
 SECRET = "arn:aws:secretsmanager:us-east-1:123456789012:secret:key-AbC123"
 PAGE = "https://abc.execute-api.us-east-1.amazonaws.com/live/"

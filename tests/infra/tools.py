@@ -1,4 +1,4 @@
-"""The programs in .tools, run with dummy credentials."""
+"""Programs, run with dummy credentials."""
 
 import subprocess
 from contextlib import contextmanager, suppress
@@ -7,12 +7,6 @@ import psutil
 
 from tests.support.servers import ROOT, accepts, clean_environment
 from tests.support.waiting import until
-
-
-def tool(path):
-    program = ROOT / ".tools" / path
-    assert program.exists(), f"{program} is missing: run `make tools`"
-    return program
 
 
 def attempt(*command, cwd=ROOT, env=None, stdin=None):

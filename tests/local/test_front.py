@@ -12,6 +12,8 @@ import pytest
 from tests.support.servers import ROOT, DevServer, clean_environment, free_port, send
 from tests.support.sse import frames, read_events, text_of
 
+pytestmark = pytest.mark.slow
+
 AGENT = "tests.agents.basic:scripted"
 FRONT_END = "http://localhost:5173"
 

@@ -11,6 +11,8 @@ from tests.support.servers import DevServer, send, session_of
 from tests.support.sse import read_events, text_of
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 AGENT = "tests.agents.basic:scripted"
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from tests.recovery.runs import dev_server, results, said
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server():

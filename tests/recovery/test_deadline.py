@@ -1,6 +1,10 @@
 """Runs that are longer than a worker may live."""
 
+import pytest
+
 from tests.recovery.runs import Run, dev_server, said
+
+pytestmark = pytest.mark.slow
 
 # With a lease this long, no run here can have been recovered by waiting for it.
 LEASE_SECONDS = 300

@@ -9,6 +9,8 @@ import pytest
 from tests.recovery.runs import dev_server, said
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def flag(tmp_path_factory):

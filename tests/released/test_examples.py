@@ -15,6 +15,8 @@ from tests.support import bedrock as br
 from tests.support.provider import Provider, calls, says
 from tests.support.servers import ROOT, DevServer, clean_environment
 
+pytestmark = pytest.mark.slow
+
 SOURCES = sources()
 AGENTS = ["my_agent", "shop", "tuned", "counter", "checkout", "with_pydantic_ai", "with_strands", "with_ag_ui"]
 KEY = "a key for this test"

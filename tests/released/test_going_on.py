@@ -10,6 +10,8 @@ from tests.released.stored import LEASE_SECONDS, recorded, upgraded
 from tests.support.chat import Chat, ids, ok, refused
 from tests.support.provider import last_prompt
 
+pytestmark = pytest.mark.slow
+
 OVERDUE = LEASE_SECONDS + 60
 TWO_DAYS = 2 * 24 * 3600  # over the limit of a run's age, and within the life of its slots
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.session.world import World
 from tests.support.chat import ok
 
 TURNS = 10  # of ten messages each, four of them tool results of 3 KB
@@ -10,8 +9,8 @@ TURN = "tools 4 3000"
 
 
 @pytest.fixture(scope="module")
-def world(ministack):
-    return World(ministack, page_messages=20)
+def world(new_world):
+    return new_world(page_messages=20)
 
 
 def cost_of(world, action):
@@ -73,8 +72,8 @@ def test_stored_bytes_grow_linearly(measured):
     assert 7.5 * small < large < 8.2 * small
 
 
-def test_listing_is_flat(ministack):
-    world, costs = World(ministack), []
+def test_listing_is_flat(new_world):
+    world, costs = new_world(), []
     for count in range(1, 65):
         world.chat().send("first")
         if count in (8, 64):

@@ -6,14 +6,13 @@ from pathlib import Path
 import pytest
 
 from tests.session import recording
-from tests.session.world import World
 from tests.support.chat import Chat, ids, ok, refused
 from tests.support.sse import text_of
 
 
 @pytest.fixture(scope="module")
-def old(ministack):
-    world = World(ministack, **recording.BOUNDS)
+def old(new_world):
+    world = new_world(**recording.BOUNDS)
     recording.load(world, Path(__file__).with_name("format-1.json"))
     return world
 

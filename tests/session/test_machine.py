@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from tests.session.world import COMMIT, World
+from tests.session.world import COMMIT
 from tests.support.chat import ok, refused, results
 
 CAP = 4
@@ -213,8 +213,8 @@ class Session(RuleBasedStateMachine):
         assert self.chat.turns() == self.model.turns
 
 
-def test_two_clients_and_a_worker_agree_with_a_plain_list(ministack):
-    world = World(ministack, queue_items=CAP, page_messages=6)
+def test_two_clients_and_a_worker_agree_with_a_plain_list(new_world):
+    world = new_world(queue_items=CAP, page_messages=6)
     quick = settings(
         max_examples=15,
         stateful_step_count=25,

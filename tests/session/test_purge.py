@@ -4,8 +4,10 @@ from contextlib import suppress
 
 import pytest
 
-from tests.session.world import COMMIT, Crash, World, crash
+from tests.session.world import COMMIT, Crash, crash
 from tests.support.chat import ids, ok, refused
+
+pytestmark = pytest.mark.slow
 
 DAY = 24 * 3600
 LONG = "swordfish " * 100
@@ -74,8 +76,8 @@ def test_by_default_nothing_expires(world, chat):
     assert chat.turns() == [("first", "succeeded")]
 
 
-def test_retention_deletes_only_sessions_that_went_unused(ministack):
-    world = World(ministack, retention_days=30)
+def test_retention_deletes_only_sessions_that_went_unused(new_world):
+    world = new_world(retention_days=30)
     unused, used, revived = world.chat(), world.chat(), world.chat()
     for chat in unused, used:
         world.turn(chat, "first", LONG)

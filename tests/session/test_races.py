@@ -11,9 +11,11 @@ from runfeed.core.records import Scope
 from runfeed.http.auth import LOCAL_USER
 from runfeed.sessions.run_feed import Events, Pause
 from runfeed.sessions.session_feed import open_session
-from tests.session.world import COMMIT, Crash, World, crash
+from tests.session.world import COMMIT, Crash, crash
 from tests.support.chat import ids, ok, refused, results
 from tests.support.sse import read_events
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -222,8 +224,8 @@ def test_two_tabs_cannot_both_answer_an_approval(world, chat):
     assert_ran(world, chat, "first", "one")
 
 
-def test_deleting_a_busy_session_frees_its_place_among_the_users_runs(ministack):
-    world = World(ministack, user_runs=1)
+def test_deleting_a_busy_session_frees_its_place_among_the_users_runs(new_world):
+    world = new_world(user_runs=1)
     busy, other = world.chat(), world.chat()
     busy.send("first")
     assert refused(other.post("first")) == (429, "too_many_runs")

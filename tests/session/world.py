@@ -7,6 +7,8 @@ import asyncio
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
+from itertools import chain
+from unittest.mock import patch
 from uuid import uuid4
 
 import httpx
@@ -55,7 +57,13 @@ class World:
         self.dynamodb, self.s3 = connect(endpoint, "test")
         self.clock, self.jobs, self.ran = MovableClock(), [], []
         self.http = httpx.Client(base_url="http://127.0.0.1", transport=httpx.MockTransport(self._answer))
+        self._loop = asyncio.new_event_loop()
         self.restart()
+
+    def close(self):
+        self._loop.close()
+        for client in (self.http, self.dynamodb, self.s3, *chain(*self.clients.values())):
+            client.close()
 
     def restart(self):
         """New instances of every function, with nothing cached."""
@@ -66,7 +74,9 @@ class World:
             "history": lambda_handler(history.create(platforms["history"], authenticator)),
             "stream": lambda_handler(stream.create(platforms["stream"], authenticator, buffered=True)),
         }
-        self._worker = worker.create(platforms["worker"], self._agent)
+        # A worker keeps its loop until its process ends, so each is given the one that `close` closes.
+        with patch.object(asyncio, "new_event_loop", return_value=self._loop):
+            self._worker = worker.create(platforms["worker"], self._agent)
 
     def chat(self):
         """A new session, with the jobs and executions of earlier ones forgotten."""

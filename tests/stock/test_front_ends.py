@@ -21,6 +21,8 @@ from tests.support.servers import send, session_of
 from tests.support.sse import frames, read_events
 from tests.support.stock import stock_server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server():
@@ -29,9 +31,9 @@ def server():
 
 
 @pytest.mark.parametrize(("script", "count"), [("use-chat.mjs", 19), ("http-agent.mjs", 6)])
-def test_a_stock_client_and_the_events_that_it_leaves(server, script, count):
+def test_a_stock_client_and_the_events_that_it_leaves(node, server, script, count):
     with Gateway(server.url) as gateway:
-        command = ["node", "--test-reporter=tap", "--test-force-exit", Path(__file__).with_name(script)]
+        command = [node, "--test-reporter=tap", "--test-force-exit", Path(__file__).with_name(script)]
         done = subprocess.run(command, env=server.env | {"BASE": gateway.url}, capture_output=True, text=True)
     assert re.search(rf"^# pass {count}\n# fail 0$", done.stdout, re.MULTILINE), done.stdout + done.stderr
 

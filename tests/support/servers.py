@@ -26,10 +26,20 @@ OFFLINE = {
     "SAM_CLI_TELEMETRY": "0",
 }
 
+# How Python prints a warning.
+WARNING = re.compile(r"\S+:\d+: \w*Warning: .*")
+
 
 def clean_environment():
     ambient = ("AWS_", "RUNFEED_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "POWERTOOLS_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ambient)} | OFFLINE
+
+
+def tool(path):
+    assert "TESTS_WITHOUT_TOOLS" not in os.environ, f"a test that runs {path} needs the mark `tools`"
+    program = ROOT / ".tools" / path
+    assert program.exists(), f"{program} is missing: run `make tools`"
+    return program
 
 
 def free_port():
@@ -43,7 +53,10 @@ def accepts(port):
 
 
 class DevServer:
-    """Each has its own data folder, or its own tables and bucket at `endpoint`. A restart keeps the port and data."""
+    """Each has its own data folder, or its own tables and bucket at `endpoint`. A restart keeps the port and data.
+
+    Leaving the block fails if the server, its emulator or a worker has given a warning.
+    """
 
     def __init__(self, agent=None, env=None, endpoint=None, cwd=ROOT):
         self._folder = tempfile.TemporaryDirectory(prefix="runfeed-")
@@ -51,7 +64,7 @@ class DevServer:
         self.data = Path(self._folder.name, "data")
         self.agent, self.endpoint, self.cwd = agent, endpoint, cwd
         self.port, self.process, self.http = 0, None, None
-        self.env = clean_environment()
+        self.env = clean_environment() | {"PYTHONWARNINGS": "default"}
         if endpoint:
             suffix = uuid4().hex[:8]
             self.env["RUNFEED_SESSIONS_TABLE"] = f"runfeed-sessions-{suffix}"
@@ -64,15 +77,18 @@ class DevServer:
         try:
             return self.start()
         except BaseException:
-            self.__exit__()
+            self.__exit__(*sys.exc_info())
             raise
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         self.kill()
         if self.http:
             self.http.close()
-        print(self.log()[-8000:])
+        log = self.log()
+        print(log[-8000:])
         self._folder.cleanup()
+        warnings = WARNING.findall(log)
+        assert failure or not warnings, "\n".join(["runfeed dev gave warnings:", *warnings])
 
     def start(self):
         command = [sys.executable, "-m", "runfeed", "dev", "--port", str(self.port), "--data", self.data]
@@ -160,8 +176,7 @@ class DevServer:
 @contextmanager
 def run_ministack(env=None, install="ministack"):
     """Yields its URL."""
-    program = ROOT / f".tools/{install}/bin/ministack"
-    assert program.exists(), "MiniStack is missing: run `make tools`"
+    program = tool(f"{install}/bin/ministack")
     port = free_port()
     own = {"BIND_HOST": "127.0.0.1", "GATEWAY_PORT": str(port), "SFTP_ENABLED": "0", "IOT_MTLS_ENABLED": "0"}
     with tempfile.TemporaryDirectory(prefix="ministack-") as folder:
