@@ -19,6 +19,7 @@ TOOL_PATHS = [TESTS / "browser", TESTS / "infra", TESTS / "stock/test_openapi.py
 SEARCHES = (
     "tests/simulation/test_mutations.py::",
     "tests/simulation/test_programs.py::test_generated_programs_survive_disturbances",
+    "tests/simulation/test_runtime_rules.py::",
     "tests/simulation/test_schedules.py::test_the_guarantees_hold_in_seeded_schedules",
     "tests/simulation/test_schedules.py::test_a_seed_gives_the_same_calls",
     "tests/simulation/test_store.py::",
