@@ -3,6 +3,7 @@
 The browser's client has its own, in JavaScript. tests/core/reducer.json holds the two to the same results.
 """
 
+import json
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import cast
@@ -73,7 +74,7 @@ class Reducer:
                 result = self._begin(event["messageId"], "tool", event).message
                 result["toolCallId"], result["parts"] = event["toolCallId"], parts_of(event["content"])
                 if error := event.get("metadata", {}).get("error"):
-                    result["error"] = error if isinstance(error, str) else text_of({"parts": parts_of(error)})
+                    result["error"] = error if isinstance(error, str) else _as_text(error)
             case "ACTIVITY_SNAPSHOT":
                 activity = self._begin(event["messageId"], "activity", event).message
                 if event.get("replace", True) or "parts" not in activity:
@@ -137,6 +138,11 @@ class Reducer:
     def _add_metadata(self, event: Json) -> None:
         if "metadata" in event and (growing := self._messages.get(event["messageId"])):
             growing.message["metadata"] = {**growing.message.get("metadata", {}), **event["metadata"]}
+
+
+def _as_text(value: object) -> str:
+    """For people to read, so letters outside ASCII are not escaped."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _patched(content: Json, patch: list[Json]) -> Json:

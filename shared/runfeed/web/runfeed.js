@@ -561,7 +561,8 @@ export class Reducer {
   /** @returns {Message[]} */
   get messages() {
     return [...this.#messages.values()].map((message) => {
-      const subagentError = this.#subagentErrors.get(message.subagentRunId ?? "");
+      const subagentError =
+        message.subagentRunId === undefined ? undefined : this.#subagentErrors.get(message.subagentRunId);
       return subagentError === undefined ? message : { ...message, metadata: { ...message.metadata, subagentError } };
     });
   }
@@ -577,7 +578,7 @@ export class Reducer {
         return this.#addMetadata(event);
       case "TEXT_MESSAGE_CONTENT":
       case "REASONING_MESSAGE_CONTENT":
-        return this.#change(messageId, ({ content = "" }) => ({ content: content + event.delta }));
+        return this.#change(messageId, ({ content }) => (content === undefined ? {} : { content: content + event.delta }));
       case "TEXT_MESSAGE_END":
       case "REASONING_MESSAGE_END":
         return this.#addMetadata(event);
@@ -595,7 +596,8 @@ export class Reducer {
         }));
       case "TOOL_CALL_RESULT": {
         const given = event.metadata?.error;
-        const error = given && (typeof given === "string" ? given : JSON.stringify(given));
+        const isEmpty = !given || (typeof given === "object" && Object.keys(given).length === 0);
+        const error = isEmpty ? "" : typeof given === "string" ? given : JSON.stringify(given);
         this.#begin(messageId, "tool", event);
         return this.#change(messageId, () => ({ toolCallId, content: event.content, ...(error && { error }) }));
       }
@@ -604,6 +606,7 @@ export class Reducer {
         this.#begin(messageId, "activity", event);
         return this.#change(messageId, () => ({ activityType: event.activityType, content: event.content }));
       case "ACTIVITY_DELTA":
+        if (this.#messages.get(messageId)?.role !== "activity") return;
         return this.#change(messageId, ({ content }) => ({ content: patched(content, event.patch) }));
       case "REASONING_ENCRYPTED_VALUE": {
         const change = () => ({ encryptedValue: event.encryptedValue });
@@ -620,7 +623,8 @@ export class Reducer {
 
   /** @param {string} id @param {string} role @param {RunEvent} event */
   #begin(id, role, { subagentRunId }) {
-    if (!this.#messages.has(id)) this.#messages.set(id, { id, role, ...(subagentRunId && { subagentRunId }) });
+    if (this.#messages.has(id)) return;
+    this.#messages.set(id, { id, role, ...(subagentRunId !== undefined && { subagentRunId }) });
   }
 
   /** @param {string} id @param {(message: Message) => object} change */
@@ -633,6 +637,7 @@ export class Reducer {
   #changeCall(id, change) {
     this.#change(this.#owners.get(id) ?? id, ({ toolCalls = [] }) => {
       const newest = toolCalls.findLast((call) => call.id === id);
+      if (!newest) return {};
       return { toolCalls: toolCalls.map((call) => (call === newest ? { ...call, ...change(call) } : call)) };
     });
   }
@@ -651,8 +656,10 @@ function patched(content, patch) {
     const keys = pointer.split("/").map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
     return [keys.slice(0, -1).reduce(read, root), /** @type {string} */ (keys.at(-1))];
   };
+  const isIndex = (/** @type {string} */ key) => /^(0|[1-9]\d*)$/.test(key);
   /** @param {any} holder @param {string} key */
   const read = (holder, key) => {
+    if (Array.isArray(holder) && !isIndex(key)) throw new RangeError(key);
     if (typeof holder !== "object" || !Object.hasOwn(holder, key)) throw new RangeError(key);
     return holder[key];
   };
@@ -667,12 +674,13 @@ function patched(content, patch) {
   const add = (holder, key, value) => {
     const field = { value: structuredClone(value), enumerable: true, writable: true, configurable: true };
     if (!Array.isArray(holder)) Object.defineProperty(holder, key, field);
-    else if (key === "-" || Number(key) <= holder.length) holder.splice(key === "-" ? holder.length : Number(key), 0, field.value);
+    else if (key === "-") holder.push(field.value);
+    else if (isIndex(key) && Number(key) <= holder.length) holder.splice(Number(key), 0, field.value);
     else throw new RangeError(key);
   };
   /** @param {any} one @param {any} other @returns {boolean} */
   const same = (one, other) =>
-    one && other && typeof one === "object" && typeof other === "object"
+    one && other && typeof one === "object" && typeof other === "object" && Array.isArray(one) === Array.isArray(other)
       ? Object.keys(one).length === Object.keys(other).length && Object.keys(one).every((key) => same(one[key], other[key]))
       : one === other;
   try {
@@ -685,7 +693,7 @@ function patched(content, patch) {
   } catch {
     return content;
   }
-  return root[""]?.constructor === Object ? root[""] : content;
+  return root[""] && typeof root[""] === "object" && !Array.isArray(root[""]) ? root[""] : content;
 }
 
 /** Each entry has a storage key of its own, so no tab ever writes back a list that another has changed since. */
