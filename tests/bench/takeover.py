@@ -18,7 +18,13 @@ async def agent(ctx):
     spec = json.loads(ctx.text)
     for number in range(spec["steps"]):
         await ctx.step("work", lambda n: str(n).ljust(spec["size"]), number)
-    await ctx.step("die", lambda: ctx.attempt == 1 and os.kill(os.getpid(), signal.SIGKILL), idempotent=True)
+    await ctx.step("die", die, ctx, idempotent=True)
+
+
+def die(ctx):
+    if ctx.attempt == 1:
+        time.sleep(1)  # until the last result is stored
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def takeover_ms(system, steps, size):

@@ -71,7 +71,7 @@ def test_the_changes_lead_from_before_to_after(seed, was_read):
             step = recorded(before, after, was_read)
             assert as_json(applied(before, step)) == as_json(after), (before, step)
             ops |= {change.op for change in step}
-    assert ops == {"set", "delete", "splice"} | ({"count", "extend"} if was_read else set())
+    assert ops == {"set", "delete", "edit", "splice"} | ({"count", "extend"} if was_read else set())
 
 
 @each_seed

@@ -40,7 +40,7 @@ def changes_as_plain_values(patch):
 
 def steps_told_apart_by_name_alone(patch):
     outcomes_in_order_of_calling(patch)
-    patch(steps, "fingerprint", lambda *_: fingerprint.Fingerprint("", []))
+    patch(fingerprint.Fingerprints, "of", lambda *_, **__: fingerprint.Fingerprint("", [], []))
 
 
 def without(owner, name, stand_in):

@@ -80,4 +80,4 @@ def state_after(entries: Mapping[int, Entry], before: Json, most_bytes: int) -> 
     state: Json = loads(dumps(before))
     for change in changes:
         state_changes.apply(state, change, deepcopy)
-    return state if len(checked_dumps(state)) <= most_bytes else before
+    return dict(loads(encoded)) if len(encoded := checked_dumps(state)) <= most_bytes else before

@@ -21,7 +21,7 @@ class _Stored(BaseModel):
 
 
 class Note(_Stored):
-    """Something that a step did through its context, other than to emit. Exactly one of the last four is set."""
+    """Something done through the context, other than to emit: one of `state`, `usage`, `interrupt` and `finished`."""
 
     execution: int
     before: int | None = None  # as in `Origin`
@@ -39,11 +39,19 @@ class AttemptBegan(_Stored):
     agent: str
 
 
+class Timer(NamedTuple):
+    """A sleep or timeout outside steps. They are numbered in the order in which the agent sets them."""
+
+    number: int
+    ms: int
+
+
 class Carrier(_Stored):
     """A record that also brings into the log whatever has been noted or kept since the last one."""
 
     notes: list[Note] = []
-    kept: Json = {}  # by message id
+    kept: Json = {}  # from `ctx.keep`, by message id
+    expired: list[Timer] = []
 
 
 class StepBegan(Carrier):
@@ -78,6 +86,7 @@ class StepEnded(Carrier):
     awaited: bool = True  # false if its caller had given up, as after a timeout
     result: Any = None
     error: Raised | None = None
+    grown: list[tuple[int, int]] = []  # which of the containers that it was given had grown, and to what length
     at: int
 
 

@@ -10,12 +10,14 @@ settle after each, and logs each as it is handed over. A replay walks the same l
     Call        wait until the agent has called this step again
     Emitted     put back an event that a step emitted
     Noted       put back what a step did to the state, the usage or the interrupts
+    Timer       let a sleep or timeout outside steps run out
     Delivery    hand over a step's outcome, and let the loop settle
 
-Then `gather`, `as_completed`, semaphores and queues take the same path again. A call is matched with a step of the
+Then `gather`, `as_completed`, semaphores and timeouts take the same path again. A call is matched with a step of the
 log by its parent, its name and a digest of its arguments, and among equals by the task that made it. One that matches
 none is new, and is held back until the timeline has ended. If the timeline cannot end, the agent has left the recorded
-path, and the run fails as `replay_diverged` with no new effect.
+path, and the run fails as `replay_diverged` with no new effect. So it does if a step went to a call that only
+resembled it, and its true caller comes later.
 
 What becomes of a step depends on its last execution:
 
@@ -32,11 +34,12 @@ they agree. Those that do not are retracted whole and written again, with all th
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 from runfeed.core.codec import Json, dumps
 from runfeed.core.events import OPENERS, SUPERSEDED, belongs_to_no_message, custom
-from runfeed.core.log import OUTSIDE, REPAIR, AttemptBegan, Carrier, Entry, Note, Origin, StepBegan, StepEnded
+from runfeed.core.log import OUTSIDE, REPAIR, AttemptBegan, Carrier, Entry, Note, Origin, StepBegan, StepEnded, Timer
 from runfeed.core.reducer import Reducer
 from runfeed.core.spans import Spans
 
@@ -74,7 +77,12 @@ class Noted(NamedTuple):
 
 class Moment(NamedTuple):
     position: int  # the number of its event in the log
-    what: Call | Delivery | Emitted | Noted
+    what: Call | Delivery | Emitted | Noted | Timer
+
+
+def _place(number: int, before: int | None) -> tuple[int, bool]:
+    """Sorts as an undisturbed run would have it. What was made during a replay goes in front of the event `before`."""
+    return before or number, before is None
 
 
 def may_resume(entries: Iterable[Entry]) -> AttemptBegan | None:
@@ -84,17 +92,28 @@ def may_resume(entries: Iterable[Entry]) -> AttemptBegan | None:
 
 
 def notes_of_finished_steps(entries: Mapping[int, Entry]) -> list[Note]:
-    """What outlasts a run that was stopped or failed, in order. The entries are given by their numbers."""
-    ends = (record for _, record in entries.values() if isinstance(record, StepEnded))
-    finished = {end.execution for end in ends if end.outcome in ("returned", "raised")}
-    placed = [
-        (note.before or number, note.before is None, note)
-        for number, (_, record) in entries.items()
-        if isinstance(record, Carrier)
-        for note in record.notes
-        if note.execution in finished
+    """What outlasts a run that was stopped or failed, in order. The entries are given by their numbers.
+
+    A step's change to the state may rest on what the agent had done outside steps, so that comes with it. Each attempt
+    logs all of that anew, and the last in which a step finished is the one that counts.
+    """
+    finished: set[int] = set()
+    notes: list[tuple[tuple[int, bool], int, Note]] = []  # each with its place and its attempt
+    attempt = counting = 0
+    for number, (_, record) in entries.items():
+        attempt += isinstance(record, AttemptBegan)
+        if isinstance(record, Carrier):
+            notes += [(_place(number, note.before), attempt, note) for note in record.notes]
+        if isinstance(record, StepEnded) and record.outcome in ("returned", "raised"):
+            finished.add(record.execution)
+            counting = attempt
+    ordered = [
+        note
+        for _, made_in, note in sorted(notes, key=itemgetter(0))
+        if note.execution in finished or (note.execution, made_in) == (OUTSIDE, counting)
     ]
-    return [note for *_, note in sorted(placed, key=lambda place: place[:2])]
+    last = max((n for n, note in enumerate(ordered) if note.state and note.execution != OUTSIDE), default=-1)
+    return [note for n, note in enumerate(ordered) if n <= last or note.execution != OUTSIDE]
 
 
 class Replay:
@@ -104,8 +123,9 @@ class Replay:
         self.steps: dict[int, LoggedStep] = {}
         self.progressed = False  # the last attempt that wrote anything finished a step
         self._by_execution: dict[int, LoggedStep] = {}
+        self._given_away: set[tuple[int | str, ...]] = set()
         self._read_steps()
-        self.timeline = deque(moment for *_, moment in sorted(self._moments(), key=lambda placed: placed[:3]))
+        self.timeline = deque(Moment(place[0], what) for place, what in sorted(self._moments(), key=itemgetter(0)))
         self._logged_outside = Counter(
             _identity(event) for event, record in entries if record is None and belongs_to_no_message(event)
         )
@@ -133,6 +153,15 @@ class Replay:
                 del self._logged_outside[identity]
         return is_logged
 
+    def give_away(self, step: LoggedStep) -> None:
+        """The step has been matched with a call whose hints differ from its own, for want of a better one."""
+        began = step.first
+        self._given_away.add((began.parent, began.name, began.arguments, *began.hints))
+
+    def is_given_away(self, parent: int, name: str, arguments: str, hints: list[int]) -> bool:
+        """Whether this call is the true owner of such a step. To run it would repeat that step's effect."""
+        return (parent, name, arguments, *hints) in self._given_away
+
     def executions_within(self, step: LoggedStep) -> set[int]:
         inside = {step.first.step}
         for other in self.steps.values():  # parents come first
@@ -153,13 +182,13 @@ class Replay:
             elif isinstance(record, AttemptBegan):
                 self.progressed = False
 
-    def _moments(self) -> Iterator[tuple[int, bool, int, Moment]]:
-        """Each with what it sorts by. What was made during an earlier replay goes back to the place that it names."""
+    def _moments(self) -> Iterator[tuple[tuple[int, bool], Call | Delivery | Emitted | Noted | Timer]]:
         called = {OUTSIDE}  # the agent, and the steps whose bodies will run again
         for number, (event, record) in enumerate(self.entries, 1):
-            found: list[tuple[int | None, Call | Delivery | Emitted | Noted]] = []
+            found: list[tuple[int | None, Call | Delivery | Emitted | Noted | Timer]] = []
             if isinstance(record, Carrier):
                 found += [(note.before, Noted(note)) for note in record.notes if self._notes_stand(note.execution)]
+                found += [(None, timer) for timer in record.expired]
             if isinstance(record, Origin) and self._events_stand(record.execution):
                 found.append((record.before, Emitted(record.execution, event)))
             elif isinstance(record, StepBegan) and record.execution == record.step and record.parent in called:
@@ -171,14 +200,14 @@ class Replay:
             ):
                 found.append((None, Delivery(step, record)))
             for before, what in found:
-                yield before or number, before is None, number, Moment(before or number, what)
+                yield _place(number, before), what
 
     def _events_stand(self, execution: int) -> bool:
         step = self._by_execution[execution]
         return execution == step.last.execution and not step.runs_again
 
     def _notes_stand(self, execution: int) -> bool:
-        ended = self._by_execution[execution].ended
+        ended = self._by_execution[execution].ended if execution != OUTSIDE else None
         return ended is not None and ended.execution == execution and ended.outcome != "unknown"
 
 
@@ -197,10 +226,10 @@ def correction(logged: Iterable[Json], log_spans: Spans, wanted: Sequence[Entry]
         if isinstance(record, Origin)
         or ((span := _span_opened_by(event)) in wanted_spans.open and span not in log_spans.open)
     }
-    has, wants = log.streamed(), replayed.streamed()
-    standing = set()
-    for there, id in zip((id for id in has if id in wants), wants, strict=False):
-        if there != id or id in rewritten or has[id] != wants[id]:
+    in_log, in_replay = log.streamed(), replayed.streamed()
+    standing = set()  # the messages up to the first that differs, which need not be touched
+    for logged_id, id in zip((id for id in in_log if id in in_replay), in_replay, strict=False):
+        if logged_id != id or id in rewritten or in_log[id] != in_replay[id]:
             break
         standing.add(id)
 
@@ -210,7 +239,7 @@ def correction(logged: Iterable[Json], log_spans: Spans, wanted: Sequence[Entry]
         return span not in wanted_spans.open or (span in log_owners and log_owners[span] not in standing)
 
     added = [Entry(closer, REPAIR) for span, closer in reversed(log_spans.open.items()) if must_close(span)]
-    if retracted := [id for id in has if id not in standing]:
+    if retracted := [id for id in in_log if id not in standing]:
         added.append(Entry(custom(SUPERSEDED, {"messageIds": retracted}), REPAIR))
     for entry, owner in zip(wanted, owners, strict=True):
         if owner not in standing and (owner or entry.record is not REPAIR):

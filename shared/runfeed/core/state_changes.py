@@ -6,28 +6,32 @@ what came of it: an item was added to a list, a counter went up by one.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeGuard
+from decimal import Decimal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from runfeed.core.codec import Json, dumps
+from runfeed.core.exact_json import decode, encode
 
-Path = list[str]
+Path = list[Any]  # keys of dicts, from the state inwards
+Op = Literal["set", "delete", "count", "extend", "edit", "splice"]
 
 
 class StateChange(BaseModel):
-    """By `op`:
+    """`old` and `new` are in the form of `exact_json`. By `op`:
 
     set      the value becomes `new`
     delete   the key is removed
     count    a number goes from `old` to `new`, or else changes by as much
+    extend   a text gains `new`
+    edit     in a list, the dict `old` at `index` is changed as it was into `new`
     splice   in a list of `length` items, those in `old` from `index` on give way to those in `new`
-    extend   a text of `length` characters gains `new`
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    op: Literal["set", "delete", "count", "splice", "extend"]
+    op: Op
     path: Path
     old: Any = None
     new: Any = None
@@ -41,7 +45,7 @@ def changes(
     """`was_read` tells whether the step looked at a value, and so may have worked out the new one from it."""
     for key in before:
         if key not in after:
-            yield StateChange(op="delete", path=[*(path or ()), key])
+            yield _change("delete", [*(path or ()), key])
     for key, new in after.items():
         old, at = before.get(key), [*(path or ()), key]
         if key in before and _same(old, new):
@@ -49,13 +53,13 @@ def changes(
         if isinstance(new, dict) and (isinstance(old, dict) or (new and key not in before)):
             yield from changes(old or {}, new, was_read, at)
         elif isinstance(new, list) and (isinstance(old, list) or key not in before):
-            yield _splice(at, old or [], new)
-        elif _is_number(new) and (_is_number(old) or key not in before) and was_read(at):
-            yield StateChange(op="count", path=at, old=old or 0, new=new)
+            yield from _list_changes(at, old or [], new)
+        elif _can_add(before.get(key, 0), new) and was_read(at):
+            yield _change("count", at, before.get(key, 0), new)
         elif isinstance(new, str) and isinstance(old, str) and new.startswith(old) and was_read(at):
-            yield StateChange(op="extend", path=at, new=new[len(old) :], length=len(old))
+            yield _change("extend", at, new=new[len(old) :])
         else:
-            yield StateChange(op="set", path=at, new=new)
+            yield _change("set", at, new=new)
 
 
 def apply(state: Json, change: StateChange, adopt: Callable[[Any], Any]) -> None:
@@ -67,45 +71,78 @@ def apply(state: Json, change: StateChange, adopt: Callable[[Any], Any]) -> None
                 return
             state[parent] = adopt({})
         state = state[parent]
-    current = state.get(key)
+    current, old, new = state.get(key), decode(change.old), decode(change.new)
+    if change.op in ("edit", "splice") and not isinstance(current, list):
+        state[key] = adopt([])
     match change.op:
         case "delete":
             state.pop(key, None)
         case "set":
-            state[key] = adopt(change.new)
+            state[key] = adopt(new)
         case "count":
-            base = current if _is_number(current) else 0
-            state[key] = change.new if base == change.old else base + change.new - change.old
+            base: Any = current if _can_add(current, old, new) else 0
+            state[key] = new if base == old else base + new - old
         case "extend":
-            state[key] = (current if isinstance(current, str) else "") + change.new
+            state[key] = (current if isinstance(current, str) else "") + new
+        case "edit":
+            _apply_edit(state[key], change.index, old, new, adopt)
         case "splice":
-            if not isinstance(current, list):
-                state[key] = adopt([])
-            _apply_splice(state[key], change, [adopt(item) for item in change.new])
+            _apply_splice(state[key], change, old, [*map(adopt, new)])
 
 
-def _splice(path: Path, old: list[Any], new: list[Any]) -> StateChange:
+def _change(op: Op, path: Path, old: Any = None, new: Any = None, index: int = 0, length: int = 0) -> StateChange:
+    return StateChange(op=op, path=path, old=encode(old), new=encode(new), index=index, length=length)
+
+
+def _list_changes(path: Path, old: list[Any], new: list[Any]) -> Iterator[StateChange]:
     shortest = min(len(old), len(new))
     start = next((n for n in range(shortest) if not _same(old[n], new[n])), shortest)
     tail = next((n for n in range(shortest - start) if not _same(old[-1 - n], new[-1 - n])), shortest - start)
     removed, added = old[start : len(old) - tail], new[start : len(new) - tail]
-    return StateChange(op="splice", path=path, old=removed, new=added, index=start, length=len(old))
+    moved = {*map(dumps, removed)} & {*map(dumps, added)}
+    done = 0
+    for was, now in zip(removed, added, strict=False):
+        if not _same(was, now):
+            if not (isinstance(was, dict) and isinstance(now, dict)) or moved & {dumps(was), dumps(now)}:
+                break
+            if len(old) != len(new) and not _labels(was, now):
+                break
+            yield _change("edit", path, was, now, start + done)
+        done += 1
+    if removed[done:] or added[done:] or not old:
+        yield _change("splice", path, removed[done:], added[done:], start + done, len(old))
 
 
-def _apply_splice(items: list[Any], change: StateChange, added: list[Any]) -> None:
-    end = change.index + len(change.old)
-    if len(items) == change.length and _same(items[change.index : end], change.old):
-        for offset, item in enumerate(added[: len(change.old)]):
-            # An item that was edited keeps its identity, since the agent may hold it.
-            if isinstance(item, dict) and isinstance(held := items[change.index + offset], dict) and len(added) == 1:
-                held.clear()
-                held.update(item)
-                added[offset] = held
-        items[change.index : end] = added
+def _labels(old: Json, new: Json) -> Json:
+    """What an edit left alone, by which its item can be found again."""
+    return {key: value for key, value in old.items() if key in new and _same(value, new[key])}
+
+
+def _apply_edit(items: list[Any], index: int, old: Json, new: Json, adopt: Callable[[Any], Any]) -> None:
+    labels = _labels(old, new)
+    candidates = [item for item in (*items[index : index + 1], *items) if isinstance(item, dict)]
+    # Other steps' edits may be missing from it, so most of its labels are enough.
+    likeness = [len(_labels(labels, item)) + _same(item, old) for item in candidates]
+    if candidates and 2 * max(likeness) >= len(labels) and (max(likeness) or index < len(items)):
+        item = candidates[likeness.index(max(likeness))]
+    else:  # the step that added it never finished
+        items.insert(index, item := adopt(labels))
+    for change in changes(old, new, lambda _: True):
+        apply(item, change, adopt)
+
+
+def _apply_splice(items: list[Any], change: StateChange, removed: list[Any], added: list[Any]) -> None:
+    end = change.index + len(removed)
+    if len(items) == change.length and _same(items[change.index : end], removed):
+        # An item that only moved stays the same object, since the agent may hold it.
+        held: dict[bytes, list[Any]] = {}
+        for item in reversed(items[change.index : end]):
+            held.setdefault(dumps(encode(item)), []).append(item)
+        items[change.index : end] = [(held.get(dumps(encode(item))) or [item]).pop() for item in added]
         return
-    for item in change.old:
-        if item in items:
-            items.remove(item)
+    for gone in removed:
+        if (found := next((n for n, item in enumerate(items) if _same(item, gone)), None)) is not None:
+            del items[found]
     index = len(items) if end == change.length else change.index
     items[index:index] = added
 
@@ -115,5 +152,6 @@ def _same(one: Any, other: Any) -> bool:
     return bool(one == other) and dumps(one) == dumps(other)
 
 
-def _is_number(value: Any) -> TypeGuard[float]:
-    return type(value) in (int, float)
+def _can_add(*values: Any) -> bool:
+    kinds = set(map(type, values))
+    return kinds <= {int, float} or kinds <= {int, Decimal}

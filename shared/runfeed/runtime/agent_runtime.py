@@ -36,8 +36,7 @@ class AgentRuntime:
 
     @state.setter
     def state(self, value: Json) -> None:
-        self.notes.state.use(current_execution())
-        self.notes.state.value = value
+        self.notes.state.replace(value)
 
     async def older(self) -> list[Json]:
         return await self._past.older(self._lease)

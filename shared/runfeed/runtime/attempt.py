@@ -22,6 +22,7 @@ from runfeed.runtime.agent_runtime import AgentRuntime
 from runfeed.runtime.context import Agent, Context, current
 from runfeed.runtime.lease import Lease
 from runfeed.runtime.log import RunLog
+from runfeed.runtime.loop_hooks import hooked
 from runfeed.runtime.outcomes import CANCELLED, Outcome, failure
 from runfeed.runtime.owned_run import OwnedRun
 from runfeed.runtime.past import Past, prompt_of
@@ -108,7 +109,8 @@ class Attempt:
         try:
             steps.start()
             try:
-                await self._drive()
+                with hooked(notes.state, steps.timers if self.resumable else None):
+                    await self._drive()
             except Exception:
                 steps.finish(agent_returned=False)
                 raise

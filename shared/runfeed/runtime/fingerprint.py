@@ -1,17 +1,19 @@
 """What a step is called with, in short, so that a replay knows the step again."""
 
 import dataclasses
+import dis
 import json
 import zlib
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Sized
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import PurePath
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -24,49 +26,68 @@ _IMMUTABLE = (str, int, float, bytes, type(None), Enum, *_AS_TEXT)
 _CODE = (FunctionType, ModuleType, type)
 _MOST_HINTS = 16
 _HINTED_ITEMS = 16
+_HINTED_DEPTH = 3
+_REMEMBERED_OBJECTS = 64
 
 
 class Fingerprint(NamedTuple):
     """`digest` must be the same in a replay. It covers plain data in the arguments, and what a lambda or an inner
     function has captured that is immutable.
 
-    Anything else may rightly differ in a replay: a captured list is often where steps collect things. Each such value
-    gives a hint, which only helps to choose among calls with one digest. With no hints, the digest says everything.
+    Anything else may rightly differ in a replay: an object may hold a connection, or a count of its calls. Each such
+    value gives a hint, which helps to choose among calls with one digest. With no hints, the digest says everything.
     """
 
     digest: str
     hints: list[int]
+    containers: list[Sized]  # the plain lists, dicts and sets that the step was given, and so can fill
 
 
-def fingerprint(call: Callable[[], Any], same_for_all: object) -> Fingerprint:
-    """`same_for_all` is an object that tells no two calls apart."""
-    reader = _Reader(same_for_all)
-    return Fingerprint(digest(" ".join(reader.texts(call)).encode()), reader.hints[:_MOST_HINTS])
+class Fingerprints:
+    """For one attempt. An object keeps the hint that it first had, since steps may change it and a replay will not."""
+
+    def __init__(self) -> None:
+        self._hints: OrderedDict[int, tuple[object, int]] = OrderedDict()  # by id, with the object that has that id
+
+    def of(self, call: Callable[[], Any], ignoring: tuple[object, ...]) -> Fingerprint:
+        reader = _Reader(self._hint_of, {*map(id, ignoring)})
+        text = " ".join(reader.texts(call))
+        containers = [value for value in reader.given if type(value) in (list, dict, set)]
+        return Fingerprint(digest(text.encode()), reader.hints[:_MOST_HINTS], containers)
+
+    def _hint_of(self, value: object) -> int:
+        known = self._hints.pop(id(value), None) or (value, zlib.crc32(ascii(_glance(value, _HINTED_DEPTH)).encode()))
+        self._hints[id(value)] = known
+        if len(self._hints) > _REMEMBERED_OBJECTS:
+            self._hints.popitem(last=False)
+        return known[1]
 
 
 class _Reader:
-    def __init__(self, same_for_all: object) -> None:
-        self._same_for_all = same_for_all
+    def __init__(self, hint_of: Callable[[object], int], ignored: set[int]) -> None:
+        self._hint_of, self._ignored = hint_of, ignored
         self.hints: list[int] = []
+        self.given: list[Any] = []
 
     def texts(self, function: Any) -> list[str]:
         if isinstance(function, partial):
+            self.given += [*function.args, *function.keywords.values()]
             named = (f"{name}={self._text(value)}" for name, value in sorted(function.keywords.items()))
             return [*self.texts(function.func), *map(self._text, function.args), *named]
         if isinstance(function, FunctionType):
-            captured = [*(function.__defaults__ or ())] if function.__name__ == "<lambda>" else []
-            for cell in function.__closure__ or ():
-                with suppress(ValueError):  # a variable that has no value yet
-                    captured.append(cell.cell_contents)
+            captured = _captured(function)
         else:
             is_bound = isinstance(function, MethodType) or hasattr(function, "__self__")
             captured = [function.__self__ if is_bound else function]
+        self.given += captured
         for value in captured:
             if not _is_immutable(value):
                 self._hint(value)
         return [self._text(value) for value in captured if _is_immutable(value)]
 
     def _text(self, value: Any) -> str:
+        if id(value) in self._ignored:
+            return "null"
         try:
             return json.dumps(value, sort_keys=True, default=self._as_json)
         except (TypeError, ValueError, RecursionError):  # odd keys, or a value that holds itself
@@ -74,7 +95,7 @@ class _Reader:
             return "null"
 
     def _as_json(self, value: Any) -> Any:
-        if value is self._same_for_all:
+        if id(value) in self._ignored:
             return None
         if isinstance(value, BaseModel):
             return dict(value)
@@ -89,8 +110,25 @@ class _Reader:
 
     def _hint(self, value: Any) -> None:
         is_only_code = isinstance(value, _CODE) and not getattr(value, "__closure__", None)
-        if value is not self._same_for_all and not is_only_code:
-            self.hints.append(zlib.crc32(ascii(_glance(value, 2)).encode()))
+        if id(value) not in self._ignored and not is_only_code:
+            self.hints.append(self._hint_of(value))
+
+
+def _captured(function: FunctionType) -> list[Any]:
+    """What a lambda or an inner function took from where it was made, except the variables that it assigns."""
+    code = function.__code__
+    is_made_here = "<" in code.co_qualname
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()] if is_made_here else []
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        if name not in _assigned(code):
+            with suppress(ValueError):  # a variable that has no value yet
+                values.append(cell.cell_contents)
+    return values
+
+
+@lru_cache(maxsize=1024)
+def _assigned(code: CodeType) -> frozenset[str]:
+    return frozenset(step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF")
 
 
 def _glance(value: Any, depth: int) -> Any:
@@ -99,13 +137,21 @@ def _glance(value: Any, depth: int) -> Any:
         with suppress(ValueError):  # a number with too many digits
             return (len(value), value[:200]) if isinstance(value, str | bytes) else str(value)
     if isinstance(value, FunctionType):
-        with suppress(ValueError):
-            value = [cell.cell_contents for cell in value.__closure__ or ()]
-    inner = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", ())
+        value = _captured(value)
+    inner = value if isinstance(value, dict | list | tuple) else _attributes(value)
     with suppress(RuntimeError):  # another thread is changing it
         items = list(islice(inner.values() if isinstance(inner, dict) else inner, _HINTED_ITEMS * bool(depth)))
         return [_glance(item, depth - 1) for item in items]
     return None
+
+
+def _attributes(value: object) -> Any:
+    if isinstance(value, _CODE):
+        return ()
+    slots = (member for kind in type(value).__mro__ for member in vars(kind).values())
+    names = [member.__name__ for member in slots if isinstance(member, MemberDescriptorType)]
+    in_slots = {name: getattr(value, name, None) for name in names if not name.startswith("__")}
+    return {**getattr(value, "__dict__", {}), **in_slots}
 
 
 def _is_immutable(value: Any) -> bool:

@@ -1,7 +1,8 @@
 """What an agent does through its context besides emitting: state, usage, interrupts and private data.
 
 Outside steps a replay does these again by itself. Within a step each is also noted for the log, since a finished
-step's function does not run again.
+step's function does not run again. Changes to the state outside steps are noted too, because a run that fails keeps
+its steps' changes, and those may rest on them.
 """
 
 from collections import deque
@@ -47,7 +48,7 @@ class Notes:
 
     def _note(self, execution: int, **what: Any) -> Note:
         note = Note(execution=execution, before=self._replay.position, **what)
-        if execution != OUTSIDE:
+        if execution != OUTSIDE or note.state:
             self._unlogged.append(note)
         return note
 

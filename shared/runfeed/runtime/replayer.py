@@ -3,30 +3,38 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from runfeed.core.log import StepBegan
+from runfeed.core.log import StepBegan, Timer
 from runfeed.core.replay import Call, Delivery, Emitted, LoggedStep, Noted, Replay
 from runfeed.errors import AgentError
 from runfeed.runtime.notes import Notes
 from runfeed.runtime.output import Output
 from runfeed.runtime.step_call import StepCall
 from runfeed.runtime.tasks import TaskNumbers
+from runfeed.runtime.timers import OutsideTimers
 
 # How long an agent may take to come to the next call, beyond what it took the first time.
 _PATIENCE_SECONDS = 2
+_IDLE_PATIENCE_SECONDS = 30  # if it has called no other step either, and so may only be slow
 _LONGEST_PATIENCE_SECONDS = 300
 
 
-def diverged() -> AgentError:
-    message = "After a change of worker the agent did not repeat its steps, so it was stopped."
-    return AgentError("replay_diverged", message)
+def diverged(why: str = "it did not repeat its steps") -> AgentError:
+    return AgentError("replay_diverged", f"After a change of worker the agent was stopped, because {why}.")
 
 
 class Replayer:
     def __init__(
-        self, replay: Replay, output: Output, notes: Notes, tasks: TaskNumbers, rerun: Callable[[StepCall], None]
+        self,
+        replay: Replay,
+        output: Output,
+        notes: Notes,
+        tasks: TaskNumbers,
+        timers: OutsideTimers,
+        rerun: Callable[[StepCall], None],
     ) -> None:
         """`rerun` starts a step that has to run during the replay, to call the steps within it."""
         self._replay, self._output, self._notes, self._tasks, self._rerun = replay, output, notes, tasks, rerun
+        self._timers = timers
         self._undelivered: dict[StepCall, None] = {}  # in the order of calling
         self._unmatched: dict[tuple[int, str, str], list[StepCall]] = defaultdict(list)
         self._matched: dict[LoggedStep, StepCall] = {}
@@ -44,14 +52,14 @@ class Replayer:
         self._undelivered[call] = None
         self._unmatched[call.parent.step, call.name, call.arguments].append(call)
 
-    def advance(self, is_patient: bool) -> bool:
+    def advance(self, may_wait: bool) -> bool:
         """Goes on until it has woken the agent or the timeline ends. False if it has to wait for the agent first."""
         timeline = self._replay.timeline
         while timeline:
             what, woke = timeline[0].what, False
             match what:
                 case Call(step):
-                    if (call := self._match(step, is_patient)) is None:
+                    if (call := self._match(step, may_wait)) is None:
                         return False
                     if woke := step.runs_again and step.has_inner_steps and not call.is_cut_off:
                         self._rerun(call)
@@ -63,9 +71,13 @@ class Replayer:
                         raise diverged()
                     if not (call.waiter.cancelled() or ended.awaited):
                         return False
+                    if not call.has_filled_as_much(ended):
+                        raise diverged("a step had filled a list, dict or set of the agent's, and not returned that")
                     del self._undelivered[call], self._matched[step]
                     call.wake(ended)
                     self._reached_ms, woke = ended.at, True
+                case Timer():
+                    woke = self._timers.expire_now(what)
                 case _:
                     self._put_back(what)
             timeline.popleft()
@@ -78,20 +90,20 @@ class Replayer:
         timeline = self._replay.timeline
         while timeline:
             what = timeline.popleft().what
-            if isinstance(what, Call) and not self._match(what.step, is_patient=False):
+            if isinstance(what, Call) and not self._match(what.step, may_wait=False):
                 return False
             if isinstance(what, Emitted | Noted):
                 self._put_back(what)
         return True
 
-    def patience(self, has_timers: bool) -> float:
+    def patience(self, has_timers: bool, has_called: bool) -> float:
         """Seconds to wait for the agent. A timer outside steps is set again, and may date from the run's start."""
         what = self._replay.timeline[0].what
         due = what.step.first.at if isinstance(what, Call) else what.ended.at if isinstance(what, Delivery) else 0
         took = max(due - (self._first_ms if has_timers else self._reached_ms), 0) / 1000
-        return _PATIENCE_SECONDS + min(took, _LONGEST_PATIENCE_SECONDS)
+        return (_PATIENCE_SECONDS if has_called else _IDLE_PATIENCE_SECONDS) + min(took, _LONGEST_PATIENCE_SECONDS)
 
-    def _match(self, step: LoggedStep, is_patient: bool) -> StepCall | None:
+    def _match(self, step: LoggedStep, may_wait: bool) -> StepCall | None:
         """The call that repeats this step. Where the digest leaves a choice, the task and the hints make it."""
         began = step.first
         alike = self._unmatched[began.parent, began.name, began.arguments]
@@ -99,10 +111,12 @@ class Replayer:
         if call is None:
             possible = [call for call in alike if self._tasks.may_be(call.task, began.task)]
             call = max(possible, key=lambda call: _shared_hints(call, began), default=None)
-            # A rival may be the step's true caller. Nothing else justifies a wait, during which timeouts run on.
+            # Timeouts run on during a wait, so there is one only if another task may yet make the exact call.
             calling = (other.task for other in self._undelivered)
-            if call is None or (is_patient and self._tasks.has_rival(call.task, calling)):
+            if call is None or (may_wait and self._tasks.has_rival(call.task, calling)):
                 return None
+            if call.hints != began.hints:
+                self._replay.give_away(step)
         alike.remove(call)
         call.logged, call.label, self._matched[step] = step, step.label, call
         self._tasks.of(call.task, began.task)

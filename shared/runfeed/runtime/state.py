@@ -1,17 +1,21 @@
 """`ctx.state`, and which step changed what in it.
 
-All of a run's code shares one state, as it would a plain dict. Its dicts and lists are subclasses that only say who is
-about to use them. Whenever that is someone new, the state is compared with a copy, and the difference is put down to
-the previous user. A plain dict or list that the agent puts in stays the agent's own object: changes to it are found by
-the same comparison, and put down to whoever last used the state or last began a step.
+All of a run's code shares one state, as it would a plain dict. Whenever someone new is about to use it, it is compared
+with a copy, and the difference is put down to the previous user. There are three ways to learn of a new user:
+
+- The state's dicts and lists are subclasses that report each use.
+- A plain dict or list that the agent puts in stays the agent's own object, and reports nothing. So each task is taken
+  for a user whenever the event loop runs it.
+- Between tasks, the user is the sync step whose thread began last. One that returns takes the unreported changes.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from runfeed.core import state_changes
-from runfeed.core.codec import Json, checked_dumps, dumps, loads
+from runfeed.core.codec import DEEPEST, Json, checked_dumps, dumps, loads
 from runfeed.core.log import OUTSIDE
 from runfeed.core.state_changes import Path, StateChange
 from runfeed.errors import AgentError
@@ -20,15 +24,19 @@ from runfeed.runtime.scope import current_execution
 
 class TrackedState:
     def __init__(self, stored: Json, changed: Callable[[int, StateChange], object]) -> None:
-        """`changed` is told of each change within a step, with the number of its execution."""
+        """`changed` is told of each change, with the number of the execution that made it."""
         self._changed = changed
         self.lock = threading.RLock()
-        self._stored = self._encoded = dumps(stored)
+        self._stored = dumps(stored)
+        self._copy: Json = loads(self._stored)
         self._user = OUTSIDE
-        self._restoring = False
+        self._in_threads: list[int] = []
+        self._is_in_task = self._is_restoring = False
+        self._plain_parts: set[int] = set()  # the ids of the containers that report nothing
         self._reads: set[tuple[int, str]] = set()  # by the present user: the id of a dict, and a key
+        self.was_written = False  # since the last comparison, as far as has been reported
         self.problem: str | None = None  # why it could not be compared, at the last try
-        self.value: Json = self.watched(loads(self._encoded))
+        self.value: Json = self.watched(self._copy)
 
     def watched(self, value: Any) -> Any:
         """A copy of plain data, whose dicts and lists report their use."""
@@ -38,48 +46,105 @@ class TrackedState:
 
     def use(self, execution: int) -> None:
         with self.lock:
-            if execution != self._user and not self._restoring:
+            if execution != self._user and not self._is_restoring:
                 self.compare()
                 self._user = execution
+
+    @contextmanager
+    def used_by_task(self) -> Iterator[None]:
+        self._is_in_task = True
+        self.use(current_execution())
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._is_in_task = False
+                if self._in_threads:
+                    self.use(self._in_threads[-1])
+
+    @contextmanager
+    def used_by_thread(self) -> Iterator[None]:
+        with self.lock:
+            self._in_threads.append(execution := current_execution())
+            self.use(execution)
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._in_threads.remove(execution)
+                if not self._is_in_task:
+                    self._user = self._user if self.was_written else execution
+                    self.compare()
+                    self.use(self._in_threads[-1] if self._in_threads else execution)
 
     def read(self, container: Json, key: str) -> None:
         self._reads.add((id(container), key))
 
+    def holds(self, plain: object) -> bool:
+        return id(plain) in self._plain_parts
+
+    def replace(self, value: Json) -> None:
+        with self.lock:
+            self.use(current_execution())
+            self.value, self.was_written = value, True
+
     def compare(self) -> None:
         with self.lock:
-            try:
-                encoded = self._encode()
-            except ValueError as error:
-                self.problem = str(error)
-                return
-            if encoded != self._encoded and self._user != OUTSIDE:
-                for change in state_changes.changes(loads(self._encoded), loads(encoded), self._was_read):
+            if self.was_written or (self._plain_parts and not self._equals_copy()):
+                before = self._copy
+                self._take_copy()
+                for change in state_changes.changes(before, self._copy, self._was_read):
                     self._changed(self._user, change)
-            self._encoded, self.problem = encoded, None
             self._reads.clear()
 
     def restore(self, change: StateChange) -> None:
         """Applies a change from the log, and puts it down to nobody."""
         with self.lock:
-            self.use(OUTSIDE)
-            self._restoring = True
+            self.compare()
+            self._is_restoring = True
             try:
                 state_changes.apply(self.value, change, self.watched)
+                state_changes.apply(self._copy, change, lambda value: value)
             finally:
-                self._restoring = False
+                self._is_restoring, self.was_written = False, bool(self.problem)
 
     def final(self, most_bytes: int) -> Json:
-        self.compare()
+        self._take_copy()
         if self.problem:
             raise invalid_state(self.problem)
-        if len(self._encoded) > most_bytes and self._encoded != self._stored:
+        encoded = dumps(self._copy)
+        if len(encoded) > most_bytes and encoded != self._stored:
             raise AgentError("state_too_large", f"The agent's state is over the limit of {most_bytes} bytes.")
-        return dict(loads(self._encoded))
+        return dict(loads(encoded))
 
-    def _encode(self) -> bytes:
-        if not isinstance(self.value, dict):
-            raise ValueError("it is not a dict")
-        return checked_dumps(self.value)
+    def _equals_copy(self) -> bool:
+        try:
+            return bool(self.value == self._copy)
+        except (ValueError, RecursionError):  # it now holds something that is not data
+            return False
+
+    def _take_copy(self) -> None:
+        self._plain_parts = set()
+        try:
+            if not isinstance(self.value, dict):
+                raise ValueError("it is not a dict")
+            checked_dumps(copy := self._copied(self.value, DEEPEST))
+        except ValueError as error:
+            self.problem, self.was_written = str(error), True
+        else:
+            self._copy, self.problem, self.was_written = copy, None, False
+
+    def _copied(self, value: Any, depth: int) -> Any:
+        if not isinstance(value, dict | list | tuple):
+            return value
+        if not depth:
+            raise ValueError(f"it is nested more than {DEEPEST} deep")
+        if not isinstance(value, _Dict | _List):
+            self._plain_parts.add(id(value))
+        if isinstance(value, dict):  # a thread may be changing it, so it is read in one go
+            return {key: self._copied(item, depth - 1) for key, item in [*value.items()]}
+        items = [self._copied(item, depth - 1) for item in [*value]]
+        return tuple(items) if isinstance(value, tuple) else items
 
     def _was_read(self, path: Path) -> bool:
         """Reads of a plain dict cannot be seen, so they are assumed."""
@@ -99,6 +164,8 @@ def _reporting(method: Callable[..., Any], reads_key: bool = False) -> Callable[
             self.tracker.use(current_execution())
             if reads_key:
                 self.tracker.read(self, args[0])
+            else:
+                self.tracker.was_written = True
             return method(self, *args, **kwargs)
 
     return reported

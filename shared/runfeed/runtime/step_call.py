@@ -1,7 +1,7 @@
 """One call of `ctx.step`, from when it is made until its caller has the outcome."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ class StepCall:
     task: "asyncio.Task[Any]"
     arguments: str = ""
     hints: list[int] = field(default_factory=list)
+    containers: list[tuple[Sized, int]] = field(default_factory=list)  # each with its length at the call
     label: str = ""
     logged: LoggedStep | None = None  # the step of an earlier attempt that this call repeats
     scope: StepScope | None = None  # once its function may run
@@ -36,8 +37,13 @@ class StepCall:
     @property
     def is_cut_off(self) -> bool:
         """Whether an earlier attempt began it and it must not be begun again."""
-        mode = self.logged.last.mode if self.logged else "held"
+        mode = self.logged.last.mode if self.logged else None
         return mode == "once" or (mode == "idempotent" and not self.idempotent)
+
+    def has_filled_as_much(self, ended: StepEnded) -> bool:
+        """False if the step, which will not run again, had put something into a container of the agent's."""
+        lengths = [len(container) for container, _ in self.containers]
+        return all(lengths[index] >= length for index, length in ended.grown if index < len(lengths))
 
     def wake(self, outcome: StepScope | StepEnded | BaseException) -> None:
         """The caller may be on another loop, if a sync step has started one in its thread."""

@@ -19,7 +19,7 @@ from runfeed.core.log import StepBegan, StepEnded
 from runfeed.core.replay import Replay
 from runfeed.errors import Halt, UnknownOutcome
 from runfeed.runtime import raised
-from runfeed.runtime.fingerprint import fingerprint
+from runfeed.runtime.fingerprint import Fingerprints
 from runfeed.runtime.log import RunLog
 from runfeed.runtime.notes import Notes
 from runfeed.runtime.output import Output
@@ -30,6 +30,7 @@ from runfeed.runtime.state import invalid_state
 from runfeed.runtime.step_call import Concluded, StepCall
 from runfeed.runtime.tasks import TaskNumbers
 from runfeed.runtime.threads import AgentThreads
+from runfeed.runtime.timers import OutsideTimers
 
 _STALL_CHECK_SECONDS = 0.25
 
@@ -62,7 +63,10 @@ class Steps:
     def __init__(self, supervisor: Supervisor, log: RunLog, output: Output, notes: Notes, replay: Replay) -> None:
         self._supervisor, self._log, self._output, self._notes, self._replay = supervisor, log, output, notes, replay
         self._tasks = TaskNumbers(replay.last_task)
-        self._replayer = Replayer(replay, output, notes, self._tasks, self._begin) if output.is_replaying else None
+        self._fingerprints, self.timers = Fingerprints(), OutsideTimers()
+        self._replayer: Replayer | None = None
+        if output.is_replaying:
+            self._replayer = Replayer(replay, output, notes, self._tasks, self.timers, self._begin)
         self._executions = count(replay.last_execution + 1)
         self._names = Counter((step.first.parent, step.first.name) for step in replay.steps.values())
         self._starting: deque[StepCall] = deque()
@@ -71,7 +75,7 @@ class Steps:
         self._settled = WhenSettled(self._act)
         self._stalled_since: float | None = None
         self._handing_off = False
-        self.threads = AgentThreads()
+        self.threads = AgentThreads(notes.state.used_by_thread)
 
     @property
     def is_replaying(self) -> bool:
@@ -98,6 +102,7 @@ class Steps:
             raise
         finally:
             call.parent.inner_steps -= 1
+            self._notes.state.use(call.parent.execution)
 
     def finish(self, agent_returned: bool) -> None:
         """Call when the agent has ended. One that raised during a replay keeps its own error."""
@@ -116,7 +121,12 @@ class Steps:
         call = StepCall(name, function, idempotent, parent, waiter, _current_task())
         self._output.end_implicit(parent)
         if self._supervisor.resumable:
-            call.arguments, call.hints = fingerprint(function, context)
+            ignored = context, self._notes.state.value
+            call.arguments, call.hints, containers = self._fingerprints.of(function, ignored)
+            call.containers = [(container, len(container)) for container in containers]
+            if self._replay.is_given_away(call.parent.step, name, call.arguments, call.hints):
+                self._supervisor.abort(diverged())
+                raise Halt
         if self._replayer:
             self._replayer.called(call)
         else:
@@ -196,23 +206,24 @@ class Steps:
     def _replay_on(self, replayer: Replayer) -> None:
         if replayer.is_over:
             self._end_replay(replayer)
-        elif not replayer.advance(is_patient=True):
+        elif not replayer.advance(may_wait=True):
             if not self._has_stalled(replayer):
                 return
-            if not replayer.advance(is_patient=False):
+            if not replayer.advance(may_wait=False):
                 raise diverged()
         self._stalled_since = None
         self._settled.request()
 
     def _has_stalled(self, replayer: Replayer) -> bool:
-        """The agent has not made the next logged call. While it is busy, or asks for nothing, it may yet do so."""
-        if any(not scope.inner_steps for scope in self._running) or not (self._ending or replayer.waiting()):
+        """Whether to stop waiting for the next logged call. A step that is running may take any time."""
+        if any(not scope.inner_steps for scope in self._running):
             self._stalled_since = None
             return False
         now = self._settled.now()
         self._stalled_since = self._stalled_since or now
         self._settled.request_later(_STALL_CHECK_SECONDS)
-        return now - self._stalled_since > replayer.patience(self._settled.has_timers())
+        has_called = bool(self._ending or replayer.waiting())
+        return now - self._stalled_since > replayer.patience(self._settled.has_timers(), has_called)
 
     def _end_replay(self, replayer: Replayer) -> None:
         self._replayer = None
@@ -228,7 +239,7 @@ class Steps:
             self._settled.request()
         elif gap and self._starting:
             if gap == "hand-off" and not self._handing_off:
-                self._handing_off = True
+                self._handing_off, self.timers.is_recording = True, False
                 # A successor then replays as far as these calls, and finds the output before them as it should be.
                 for call in self._starting:
                     self._record_begin(call, "held")
@@ -271,6 +282,7 @@ class Steps:
             task=self._tasks.of(call.task),
             mode=mode,
             at=self._log.now(),
+            expired=self.timers.take_expired(),
             **self._notes.for_record(),
         )
         self._log.add_step_event("STEP_STARTED", call.label, record)
@@ -281,7 +293,8 @@ class Steps:
         self._names[call.parent.step, call.name] += 1
         number = self._names[call.parent.step, call.name]
         name = call.name.replace("%", "%25").replace("#", "%23").replace("/", "%2F")
-        return f"{call.parent.label}/" * bool(call.parent.label) + name + f"#{number}" * (number > 1)
+        name = f"{name}#{number}" if number > 1 else name
+        return f"{call.parent.label}/{name}" if call.parent.label else name
 
     def _end(self, outcome: _Outcome) -> None:
         call, resumable = outcome.call, self._supervisor.resumable
@@ -293,6 +306,12 @@ class Steps:
             outcome=outcome.kind,
             awaited=awaited,
             at=self._log.now(),
+            expired=self.timers.take_expired(),
+            grown=[
+                (index, len(container))
+                for index, (container, length) in enumerate(call.containers)
+                if len(container) > length and not self._notes.state.holds(container)
+            ],
             **outcome.fields,
             **carried,
         )
@@ -309,10 +328,9 @@ class Steps:
             raise
         if outcome.kind in ("returned", "raised"):
             self._supervisor.step_finished()
-        if resumable or carried["notes"]:
+        if resumable or any(note.execution for note in record.notes):
             self._log.hurry()
         self._log.keep_up()
-        self._notes.state.use(call.parent.execution)
         call.wake(record)
 
 

@@ -6,7 +6,7 @@ from inspect import iscoroutine
 from typing import Any
 from weakref import WeakKeyDictionary
 
-_WAITS_FOR_TASKS = ("wait_for", "_wait", "get", "__aexit__")  # the last two: as_completed or a pool, and TaskGroup
+_WAITS_FOR_TASKS = ("wait_for", "_wait", "Queue.get", "TaskGroup.__aexit__")  # `as_completed` waits on a queue
 
 
 class TaskNumbers:
@@ -53,4 +53,4 @@ def _awaits_tasks(task: "asyncio.Task[object]") -> bool:
         awaiting = awaiting.cr_await
     future = getattr(task, "_fut_waiter", None)
     is_of_tasks = isinstance(future, asyncio.Task) or hasattr(future, "_children")
-    return is_of_tasks or awaiting.cr_code.co_name in _WAITS_FOR_TASKS
+    return is_of_tasks or awaiting.cr_code.co_qualname in _WAITS_FOR_TASKS

@@ -5,12 +5,15 @@ import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from typing import Any
 
 
 class AgentThreads:
-    def __init__(self) -> None:
+    def __init__(self, around: Callable[[], AbstractContextManager[None]]) -> None:
+        """`around` is entered in each thread, for as long as its function runs."""
+        self._around = around
         self.started: list[threading.Thread] = []
 
     async def call(self, function: Callable[[], Any]) -> Any:
@@ -25,7 +28,9 @@ class AgentThreads:
 
         def work() -> None:
             try:
-                future.set_result(for_future(function))
+                with self._around():
+                    result = for_future(function)
+                future.set_result(result)
             except BaseException as error:
                 future.set_exception(error)
 

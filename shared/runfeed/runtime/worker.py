@@ -14,7 +14,7 @@ from typing import Any
 
 from runfeed.core.records import Job, Scope
 from runfeed.core.states import State
-from runfeed.errors import OwnershipLost, Problem
+from runfeed.errors import Halt, OwnershipLost, Problem
 from runfeed.logs import count, logger
 from runfeed.runtime.attempt import Attempt, Leave
 from runfeed.runtime.context import Agent
@@ -39,6 +39,7 @@ class Worker:
     def __init__(self, platform: Platform, agent: Agent, watchdog: Watchdog | None = None) -> None:
         self._platform, self._agent, self._watchdog = platform, agent, watchdog or Watchdog()
         self._loop = asyncio.new_event_loop()  # one for all runs, so that an agent's clients can keep their connections
+        self._loop.set_exception_handler(_unless_halted)
         self.stuck = False  # agent code is still running, and only the end of the process can stop it
 
     def work(self, job: Job, deadline: int) -> None:
@@ -106,6 +107,12 @@ class Worker:
         for thread in threads.started:
             thread.join(max(end - now(), 0) / 1000)
         self.stuck = any(thread.is_alive() for thread in (player, *threads.started))
+
+
+def _unless_halted(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """When an attempt ends, each of the agent's tasks is halted, and nobody is left to hear of it."""
+    if not isinstance(context.get("exception"), Halt):
+        loop.default_exception_handler(context)
 
 
 def _report(job: Job, attempt: Attempt, state: State) -> None:
