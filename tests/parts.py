@@ -19,6 +19,9 @@ TOOL_PATHS = [TESTS / "browser", TESTS / "infra", TESTS / "stock/test_openapi.py
 SEARCHES = (
     "tests/simulation/test_mutations.py::",
     "tests/simulation/test_programs.py::test_generated_programs_survive_disturbances",
+    "tests/simulation/test_programs.py::test_an_example_survives_every_disturbance[no_natural_gap]",
+    "tests/simulation/test_programs.py::test_an_example_survives_every_disturbance[completion_order]",
+    "tests/simulation/test_programs.py::test_an_example_survives_every_disturbance[uneven_paths]",
     "tests/simulation/test_runtime_rules.py::",
     "tests/simulation/test_schedules.py::test_the_guarantees_hold_in_seeded_schedules",
     "tests/simulation/test_schedules.py::test_a_seed_gives_the_same_calls",

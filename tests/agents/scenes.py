@@ -40,12 +40,12 @@ class Order:
 
 
 async def any_order(ctx):
-    """`as_completed` starts coroutines in the order of a set, which differs from one process to the next."""
-    collected = []
+    """The tasks start in another order in each attempt, and share an object that their steps change."""
+    last = Order("")
 
     async def charge(order, details):
         def pay():
-            collected.append(order.name)
+            last.name = order.name
             return note(f"{order.name}{details['n']}")
 
         return f"{order.name}:{await ctx.step('charge', pay)} "

@@ -102,6 +102,7 @@ def test_a_kill_that_matches_no_step_lists_the_steps(kill):
         Chat(shop([]), model=ScriptedModel(call("price", item="tea"), "4")).send("a", kill=kill)
 
 
+@pytest.mark.slow
 def test_every_step_of_every_turn_is_tried():
     effects = []
 
@@ -117,6 +118,7 @@ def test_every_step_of_every_turn_is_tried():
     assert tried == [Kill(name, when, occurrence) for name, occurrence in steps for when in WHENS]
 
 
+@pytest.mark.slow
 def test_nested_parallel_and_failing_steps_are_tried():
     @resumable
     async def agent(ctx):

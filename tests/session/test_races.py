@@ -278,3 +278,20 @@ def test_a_slow_read_for_one_session_holds_up_no_other(world, chat):
         world.at("start", "before", "GetObject", lambda: thread.submit(other.cancel, "first").result(timeout=20)),
     ):
         chat.cancel("first")
+
+
+def test_a_renewal_that_arrives_late_does_not_shorten_the_lease(world, chat):
+    chat.send("first")
+    attempt = world.begin()
+
+    def renew_for_a_while():
+        for _ in range(3):
+            world.clock.advance(6)
+            attempt.watch()
+
+    world.clock.advance(6)
+    with world.at("worker", "before", "UpdateItem", renew_for_a_while):
+        attempt.watch()
+    world.sweep()
+    world.finish(attempt)
+    assert (chat.run("first")["state"], chat.run("first")["attempt"]) == ("succeeded", 1)

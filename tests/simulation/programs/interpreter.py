@@ -236,9 +236,7 @@ class Interpreter:
             await self.run(branch)
             return branch.id
 
-        # Given coroutines, `as_completed` would start them in the order of a set, which no seed decides.
-        tasks = [asyncio.create_task(labelled(branch)) for branch in branches]
-        for index, finished in enumerate(asyncio.as_completed(tasks)):
+        for index, finished in enumerate(asyncio.as_completed(map(labelled, branches))):
             branch = await finished
             self.say(reports[2 * index], branch)
             await self.call_step(reports[2 * index + 1], branch)
