@@ -120,7 +120,7 @@ class TrackedState:
     def _equals_copy(self) -> bool:
         try:
             return bool(self.value == self._copy)
-        except (ValueError, RecursionError):  # it now holds something that is not data
+        except Exception:  # it now holds something that is not data
             return False
 
     def _take_copy(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from runfeed.core.log import Timer
 from runfeed.runtime.scope import current_execution
@@ -18,10 +18,17 @@ _MOST_IN_A_RECORD = 500
 _TOLERANCE_MS = 20  # a timer's length is worked out from two readings of the clock
 
 
+class _Pending(NamedTuple):
+    ms: int
+    handle: asyncio.TimerHandle
+    expire_soon: Callable[[], object]
+
+
 class OutsideTimers:
     def __init__(self) -> None:
         self._numbers = count(1)
-        self._pending: dict[int, tuple[int, asyncio.TimerHandle, Callable[[], object]]] = {}
+        self._pending: dict[int, _Pending] = {}
+        self._tidy_at = 0
         self._expired: list[Timer] = []
         self.is_recording = True
 
@@ -36,13 +43,15 @@ class OutsideTimers:
             timer, context = Timer(next(self._numbers), round(seconds * 1000)), context or copy_context()
             expire = partial(self._expire, timer, partial(callback, *args))
             handle = call_at(when, expire, context=context)
-            self._pending[timer.number] = timer.ms, handle, partial(loop.call_soon, expire, context=context)
+            self._pending[timer.number] = _Pending(timer.ms, handle, partial(loop.call_soon, expire, context=context))
+            if len(self._pending) > self._tidy_at:
+                self._pending = {number: each for number, each in self._pending.items() if not each.handle.cancelled()}
+                self._tidy_at = 2 * len(self._pending) + 100
             return handle
 
         return recorded
 
     def take_expired(self) -> list[Timer]:
-        self._pending = {number: timer for number, timer in self._pending.items() if not timer[1].cancelled()}
         expired, self._expired = self._expired, []
         return expired
 
