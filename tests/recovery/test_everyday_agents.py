@@ -124,6 +124,38 @@ async def values_that_json_would_change(ctx):
     return ctx.state["price"] * 2, 7 in ctx.state["paid"], ctx.state["size"]
 
 
+async def a_wait_after_other_work(ctx):
+    await asyncio.to_thread(time.sleep, 0.02)
+    return await a_wait_that_ran_out(ctx)
+
+
+async def a_wait_within_a_step(ctx):
+    async def outer():
+        answer = await a_wait_that_ran_out(ctx)
+        await ctx.step("last", int)
+        return answer
+
+    return await ctx.step("outer", outer, idempotent=True)
+
+
+async def a_batch_taken_and_reset(ctx):
+    batch = ctx.state["cart"] = ["tea", "jam"]
+    await ctx.step("reset", lambda: ctx.state.update(cart=[]))
+    return batch
+
+
+async def an_object_held_twice(ctx):
+    current = ctx.state["current"] = {"tries": 0, "log": []}
+    ctx.state["all"] = [current]
+
+    async def work():
+        current["tries"] += 1
+        current["log"].append("tried")
+
+    await ctx.step("work", work)
+    await ctx.step("work", work)
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -137,6 +169,10 @@ async def values_that_json_would_change(ctx):
         paying(paid_in_a_thread),
         a_change_beside_a_running_step,
         values_that_json_would_change,
+        a_wait_after_other_work,
+        a_wait_within_a_step,
+        a_batch_taken_and_reset,
+        an_object_held_twice,
     ],
 )
 def test_a_takeover_changes_nothing(body):

@@ -40,10 +40,12 @@ class AttemptBegan(_Stored):
 
 
 class Timer(NamedTuple):
-    """A sleep or timeout outside steps. They are numbered in the order in which the agent sets them."""
+    """A sleep or timeout that ran out. Those of one step, or outside steps, are numbered in the order of setting."""
 
+    step: int
     number: int
     ms: int
+    times: int = 1  # so many alike, with the numbers that follow
 
 
 class Carrier(_Stored):

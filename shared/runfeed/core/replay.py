@@ -10,7 +10,7 @@ settle after each, and logs each as it is handed over. A replay walks the same l
     Call        wait until the agent has called this step again
     Emitted     put back an event that a step emitted
     Noted       put back what a step did to the state, the usage or the interrupts
-    Timer       let a sleep or timeout outside steps run out
+    Timer       let a sleep or timeout of the agent run out
     Delivery    hand over a step's outcome, and let the loop settle
 
 Then `gather`, `as_completed`, semaphores and timeouts take the same path again. A call is matched with a step of the
@@ -188,7 +188,8 @@ class Replay:
             found: list[tuple[int | None, Call | Delivery | Emitted | Noted | Timer]] = []
             if isinstance(record, Carrier):
                 found += [(note.before, Noted(note)) for note in record.notes if self._notes_stand(note.execution)]
-                found += [(None, timer) for timer in record.expired]
+                for timer in (timer for timer in record.expired if timer.step in called):
+                    found += [(None, Timer(timer.step, timer.number + n, timer.ms)) for n in range(timer.times)]
             if isinstance(record, Origin) and self._events_stand(record.execution):
                 found.append((record.before, Emitted(record.execution, event)))
             elif isinstance(record, StepBegan) and record.execution == record.step and record.parent in called:

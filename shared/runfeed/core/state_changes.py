@@ -15,7 +15,7 @@ from runfeed.core.codec import Json, dumps
 from runfeed.core.exact_json import decode, encode
 
 Path = list[Any]  # keys of dicts, from the state inwards
-Op = Literal["set", "delete", "count", "extend", "edit", "splice"]
+Op = Literal["set", "delete", "renew", "count", "extend", "edit", "splice"]
 
 
 class StateChange(BaseModel):
@@ -23,6 +23,7 @@ class StateChange(BaseModel):
 
     set      the value becomes `new`
     delete   the key is removed
+    renew    a list or dict gives way to a copy, so that whoever holds the old one does not see the changes that follow
     count    a number goes from `old` to `new`, or else changes by as much
     extend   a text gains `new`
     edit     in a list, the dict `old` at `index` is changed as it was into `new`
@@ -37,6 +38,7 @@ class StateChange(BaseModel):
     new: Any = None
     index: int = 0
     length: int = 0
+    continues: bool = False  # it was found together with the change before it
 
 
 def changes(
@@ -62,8 +64,12 @@ def changes(
             yield _change("set", at, new=new)
 
 
-def apply(state: Json, change: StateChange, adopt: Callable[[Any], Any]) -> None:
-    """Changes the state in place, so that references into it stay good. `adopt` copies a value that goes into it."""
+def apply(state: Json, change: StateChange, adopt: Callable[[Any], Any], done: set[bytes] | None = None) -> None:
+    """Changes the state in place, so that references into it stay good. `adopt` copies a value that goes into it.
+
+    An object that the state holds twice has its changes under both paths. Changes that were found together share a
+    `done`, so that they are made to it once.
+    """
     *parents, key = change.path
     for parent in parents:
         if not isinstance(state.get(parent), dict):
@@ -74,7 +80,18 @@ def apply(state: Json, change: StateChange, adopt: Callable[[Any], Any]) -> None
     current, old, new = state.get(key), decode(change.old), decode(change.new)
     if change.op in ("edit", "splice") and not isinstance(current, list):
         state[key] = adopt([])
+    if done is not None and change.op in ("count", "extend", "splice"):
+        target = [id(state[key])] if change.op == "splice" else [id(state), key]
+        if (mark := dumps([*target, change.old, change.new])) in done:
+            return
+        done.add(mark)
     match change.op:
+        case "renew" if isinstance(current, dict):
+            state[key] = adopt({})
+            state[key].update(current)
+        case "renew" if isinstance(current, list):
+            state[key] = adopt([])
+            state[key].extend(current)
         case "delete":
             state.pop(key, None)
         case "set":
@@ -85,7 +102,9 @@ def apply(state: Json, change: StateChange, adopt: Callable[[Any], Any]) -> None
         case "extend":
             state[key] = (current if isinstance(current, str) else "") + new
         case "edit":
-            _apply_edit(state[key], change.index, old, new, adopt)
+            item = _edited_item(state[key], change.index, old, new, adopt)
+            for inner in changes(old, new, lambda _: True):
+                apply(item, inner, adopt, done)
         case "splice":
             _apply_splice(state[key], change, old, [*map(adopt, new)])
 
@@ -118,17 +137,15 @@ def _labels(old: Json, new: Json) -> Json:
     return {key: value for key, value in old.items() if key in new and _same(value, new[key])}
 
 
-def _apply_edit(items: list[Any], index: int, old: Json, new: Json, adopt: Callable[[Any], Any]) -> None:
+def _edited_item(items: list[Any], index: int, old: Json, new: Json, adopt: Callable[[Any], Any]) -> Any:
     labels = _labels(old, new)
     candidates = [item for item in (*items[index : index + 1], *items) if isinstance(item, dict)]
     # Other steps' edits may be missing from it, so most of its labels are enough.
     likeness = [len(_labels(labels, item)) + _same(item, old) for item in candidates]
     if candidates and 2 * max(likeness) >= len(labels) and (max(likeness) or index < len(items)):
-        item = candidates[likeness.index(max(likeness))]
-    else:  # the step that added it never finished
-        items.insert(index, item := adopt(labels))
-    for change in changes(old, new, lambda _: True):
-        apply(item, change, adopt)
+        return candidates[likeness.index(max(likeness))]
+    items.insert(index, item := adopt(labels))  # the step that added it never finished
+    return item
 
 
 def _apply_splice(items: list[Any], change: StateChange, removed: list[Any], added: list[Any]) -> None:

@@ -46,11 +46,13 @@ class Fingerprint(NamedTuple):
 class Fingerprints:
     """For one attempt. An object keeps the hint that it first had, since steps may change it and a replay will not."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_in_state: Callable[[object], bool]) -> None:
+        """A part of the state only gives a hint, since it may hold changes that a replay leaves out."""
+        self._is_in_state = is_in_state
         self._hints: OrderedDict[int, tuple[object, int]] = OrderedDict()  # by id, with the object that has that id
 
     def of(self, call: Callable[[], Any], ignoring: tuple[object, ...]) -> Fingerprint:
-        reader = _Reader(self._hint_of, {*map(id, ignoring)})
+        reader = _Reader(self._hint_of, self._is_in_state, {*map(id, ignoring)})
         text = " ".join(reader.texts(call))
         containers = [value for value in reader.given if type(value) in (list, dict, set)]
         return Fingerprint(digest(text.encode()), reader.hints[:_MOST_HINTS], containers)
@@ -64,8 +66,10 @@ class Fingerprints:
 
 
 class _Reader:
-    def __init__(self, hint_of: Callable[[object], int], ignored: set[int]) -> None:
-        self._hint_of, self._ignored = hint_of, ignored
+    def __init__(
+        self, hint_of: Callable[[object], int], is_in_state: Callable[[object], bool], ignored: set[int]
+    ) -> None:
+        self._hint_of, self._is_in_state, self._ignored = hint_of, is_in_state, ignored
         self.hints: list[int] = []
         self.given: list[Any] = []
 
@@ -86,7 +90,8 @@ class _Reader:
         return [self._text(value) for value in captured if _is_immutable(value)]
 
     def _text(self, value: Any) -> str:
-        if id(value) in self._ignored:
+        if id(value) in self._ignored or self._is_in_state(value):
+            self._hint(value)
             return "null"
         try:
             return json.dumps(value, sort_keys=True, default=self._as_json)

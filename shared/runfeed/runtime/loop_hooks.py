@@ -8,13 +8,15 @@ from typing import Any
 
 from runfeed.runtime.scope import current_execution
 from runfeed.runtime.state import TrackedState
-from runfeed.runtime.timers import OutsideTimers
+from runfeed.runtime.timers import AgentTimers
 
 _as_completed = asyncio.as_completed
 
 
 def _as_completed_in_order(awaitables: Iterable[Any], **options: Any) -> Any:
     """asyncio starts coroutines in the order of a set, which differs from one process to the next."""
+    if asyncio.isfuture(awaitables) or asyncio.iscoroutine(awaitables):
+        return _as_completed(awaitables, **options)  # for asyncio's own error
     return _as_completed([*map(asyncio.ensure_future, dict.fromkeys(awaitables))], **options)
 
 
@@ -34,7 +36,7 @@ class _NumberedTask(asyncio.Task[Any]):
 
 
 @contextmanager
-def hooked(state: TrackedState, timers: OutsideTimers | None) -> Iterator[None]:
+def hooked(state: TrackedState, timers: AgentTimers | None) -> Iterator[None]:
     """Enter on the agent's loop. Only a resumable agent has `timers`."""
     loop: Any = asyncio.get_running_loop()
     call_soon, created = loop.call_soon, Counter[int]()

@@ -10,7 +10,7 @@ from runfeed.runtime.notes import Notes
 from runfeed.runtime.output import Output
 from runfeed.runtime.step_call import StepCall
 from runfeed.runtime.tasks import TaskNumbers
-from runfeed.runtime.timers import OutsideTimers
+from runfeed.runtime.timers import AgentTimers
 
 # How long an agent may take to come to the next call, beyond what it took the first time.
 _PATIENCE_SECONDS = 2
@@ -29,7 +29,7 @@ class Replayer:
         output: Output,
         notes: Notes,
         tasks: TaskNumbers,
-        timers: OutsideTimers,
+        timers: AgentTimers,
         rerun: Callable[[StepCall], None],
     ) -> None:
         """`rerun` starts a step that has to run during the replay, to call the steps within it."""
@@ -77,7 +77,10 @@ class Replayer:
                     call.wake(ended)
                     self._reached_ms, woke = ended.at, True
                 case Timer():
-                    woke = self._timers.expire_now(what)
+                    if not (woke := self._timers.expire_now(what)) and self._timers.is_to_come(what):
+                        if may_wait:
+                            return False
+                        self._timers.are_as_logged = False
                 case _:
                     self._put_back(what)
             timeline.popleft()

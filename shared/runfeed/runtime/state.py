@@ -37,6 +37,8 @@ class TrackedState:
         self.was_written = False  # since the last comparison, as far as has been reported
         self.problem: str | None = None  # why it could not be compared, at the last try
         self.value: Json = self.watched(self._copy)
+        self._containers = dict(_containers(self.value, self._copy))
+        self._restored: set[bytes] = set()
 
     def watched(self, value: Any) -> Any:
         """A copy of plain data, whose dicts and lists report their use."""
@@ -80,8 +82,8 @@ class TrackedState:
     def read(self, container: Json, key: str) -> None:
         self._reads.add((id(container), key))
 
-    def holds(self, plain: object) -> bool:
-        return id(plain) in self._plain_parts
+    def holds(self, container: object) -> bool:
+        return isinstance(container, _Dict | _List) or id(container) in self._plain_parts
 
     def replace(self, value: Json) -> None:
         with self.lock:
@@ -91,10 +93,8 @@ class TrackedState:
     def compare(self) -> None:
         with self.lock:
             if self.was_written or (self._plain_parts and not self._equals_copy()):
-                before = self._copy
-                self._take_copy()
-                for change in state_changes.changes(before, self._copy, self._was_read):
-                    self._changed(self._user, change)
+                for number, change in enumerate(self._changes()):
+                    self._changed(self._user, change.model_copy(update={"continues": number > 0}))
             self._reads.clear()
 
     def restore(self, change: StateChange) -> None:
@@ -103,8 +103,11 @@ class TrackedState:
             self.compare()
             self._is_restoring = True
             try:
-                state_changes.apply(self.value, change, self.watched)
+                if not change.continues:
+                    self._restored.clear()
+                state_changes.apply(self.value, change, self.watched, self._restored)
                 state_changes.apply(self._copy, change, lambda value: value)
+                self._containers = dict(_containers(self.value, self._copy))
             finally:
                 self._is_restoring, self.was_written = False, bool(self.problem)
 
@@ -116,6 +119,16 @@ class TrackedState:
         if len(encoded) > most_bytes and encoded != self._stored:
             raise AgentError("state_too_large", f"The agent's state is over the limit of {most_bytes} bytes.")
         return dict(loads(encoded))
+
+    def _changes(self) -> Iterator[StateChange]:
+        before, held = self._copy, self._containers
+        self._take_copy()
+        if not self.problem:
+            self._containers = dict(_containers(self.value, self._copy))
+            for path, container in self._containers.items():
+                if held.get(path, container) is not container:
+                    yield StateChange(op="renew", path=[*path])
+            yield from state_changes.changes(before, self._copy, self._was_read)
 
     def _equals_copy(self) -> bool:
         try:
@@ -152,6 +165,15 @@ class TrackedState:
         for key in path[:-1]:
             holder = dict.get(holder, key) if isinstance(holder, dict) else None
         return not isinstance(holder, _Dict) or (id(holder), path[-1]) in self._reads
+
+
+def _containers(value: Json, copy: Json, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], object]]:
+    """The lists and dicts that are reached through keys alone. The copy, which is known to be sound, leads the way."""
+    for key, copied in copy.items():
+        if isinstance(copied, dict | list) and isinstance(item := dict.get(value, key), type(copied)):
+            yield (*path, key), item
+            if isinstance(item, dict) and isinstance(copied, dict):
+                yield from _containers(item, copied, (*path, key))
 
 
 def invalid_state(problem: str) -> AgentError:

@@ -30,7 +30,7 @@ from runfeed.runtime.state import invalid_state
 from runfeed.runtime.step_call import Concluded, StepCall
 from runfeed.runtime.tasks import TaskNumbers
 from runfeed.runtime.threads import AgentThreads
-from runfeed.runtime.timers import OutsideTimers
+from runfeed.runtime.timers import AgentTimers
 
 _STALL_CHECK_SECONDS = 0.25
 
@@ -63,7 +63,7 @@ class Steps:
     def __init__(self, supervisor: Supervisor, log: RunLog, output: Output, notes: Notes, replay: Replay) -> None:
         self._supervisor, self._log, self._output, self._notes, self._replay = supervisor, log, output, notes, replay
         self._tasks = TaskNumbers(replay.last_task)
-        self._fingerprints, self.timers = Fingerprints(), OutsideTimers()
+        self._fingerprints, self.timers = Fingerprints(notes.state.holds), AgentTimers()
         self._replayer: Replayer | None = None
         if output.is_replaying:
             self._replayer = Replayer(replay, output, notes, self._tasks, self.timers, self._begin)
@@ -121,6 +121,7 @@ class Steps:
         call = StepCall(name, function, idempotent, parent, waiter, _current_task())
         self._output.end_implicit(parent)
         if self._supervisor.resumable:
+            self._notes.state.compare()
             ignored = context, self._notes.state.value
             call.arguments, call.hints, containers = self._fingerprints.of(function, ignored)
             call.containers = [(container, len(container)) for container in containers]
