@@ -10,7 +10,7 @@ from tests.simulation.programs.examples import EXAMPLES
 from tests.simulation.programs.generator import generate
 from tests.simulation.programs.oracle import judge
 from tests.simulation.programs.outline import Outline
-from tests.simulation.programs.runner import Kill, play
+from tests.simulation.programs.runner import HandOff, Kill, play
 from tests.simulation.programs.search import first_violation
 
 SEEDS = range(80)
@@ -32,6 +32,12 @@ def test_generated_programs_survive_disturbances():
     reached = {"succeeded", "interrupted", "cancelled", "unknown_outcome", "worker_lost", "scripted", "agent_error"}
     reached |= {"takeovers", "hand-offs", "third workers", "retractions"}
     assert {name: seen[name] for name in reached if seen[name] < 5} == {}
+
+
+def test_each_wait_of_a_replay_has_its_own_patience():
+    """The second worker is slow to come to its first step, and then has to wait for that step's timeout."""
+    evidence = play(generate(12), (Kill(21, "before"), HandOff(0)))
+    assert evidence.events[-1].get("outcome") == {"type": "success"}
 
 
 def test_the_seeds_use_every_construct():

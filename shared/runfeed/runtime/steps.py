@@ -205,9 +205,12 @@ class Steps:
             self._start_waiting_steps()
 
     def _replay_on(self, replayer: Replayer) -> None:
+        moments = len(self._replay.timeline)
         if replayer.is_over:
             self._end_replay(replayer)
         elif not replayer.advance(may_wait=True):
+            if len(self._replay.timeline) < moments:  # it waits for something else now
+                self._stalled_since = None
             if not self._has_stalled(replayer):
                 return
             if not replayer.advance(may_wait=False):
