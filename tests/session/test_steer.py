@@ -46,5 +46,5 @@ def test_a_busy_pool_finishes_its_steps_and_begins_no_more(ministack, idempotent
         world.finish(attempt)
         world.work()
 
-    assert began == ended == list(range(STEERED_IN + POOL))
-    assert chat.turns() == [("first", "cancelled"), ("turn", "succeeded")]
+        assert began == ended == list(range(STEERED_IN + POOL))
+        assert chat.turns() == [("first", "cancelled"), ("turn", "succeeded")]
